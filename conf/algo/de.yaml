@@ -1,0 +1,15 @@
+# @package _global_
+# Our default: rand/1/bin with restarts. It takes its other settings from the modde preset.
+defaults: [modde, _self_]
+default_budget: {episodes: 3_000_000, seconds: 60}
+algo:
+  name: de
+  popsize: 200
+  F: 0.7
+  CR: 0.1
+  bounds: 7
+  reference: none
+  archive: none
+  final_popsize: null
+  patience: 1000
+  on_stall: restart

@@ -1,0 +1,8 @@
+# @package _global_
+# The thesis's random search.
+default_budget: {episodes: 5000d}
+algo:
+  name: random
+  _target_: evomarl.evolution.random_search.RandomSettings
+  popsize: 500
+  bounds: 7

@@ -1,0 +1,64 @@
+defaults:
+  - _self_
+  - env: switch2
+  - policy: linear
+  - encoder: none
+  - noise: auto
+  - algo: de
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+device: auto  # or cpu, cuda, cuda:N
+engine: auto  # batched plays even a built-in policy through torch
+threads: null  # null is every core, shared out between parallel jobs
+workers: 0  # Ray actors that play the episodes
+ray:
+  address: null  # of a cluster to join; null starts a private, local Ray
+
+# The first limit reached ends the run. With none of the first three, the algorithm's
+# default_budget applies.
+budget:
+  episodes: null
+  env_steps: null
+  seconds: null
+  target: null
+
+# Fresh episodes that score the team on a random game. Null is 200 and 2000, or 10 and 100 on a
+# Python environment.
+evaluation:
+  curve_episodes: null
+  final_episodes: null
+
+checkpoint_seconds: 30
+init: null  # a run folder whose team to start from
+trust: false  # let that folder name a class to import
+
+hydra:
+  output_subdir: null
+  job:
+    name: evomarl
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}-${algo.name}-${env.name}-${unique:}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}-sweep-${unique:}
+    subdir: ${hydra.job.num}
+  callbacks:
+    plan:
+      _target_: evomarl.sweeps.PlanSweep
+  help:
+    template: |
+      Evolve, or train, a team of agents.
+
+        python -m evomarl [SETTING=VALUE ...]           one run
+        python -m evomarl -m algo.F=0.5,0.7 seed=0,1    a sweep
+        python -m evomarl resume|evaluate|replay|export|report DIR   (each has its own --help)
+        python -m evomarl solve ENV
+
+      Groups, chosen as in algo=de:
+
+      $APP_CONFIG_GROUPS
+      Settings, changed as in algo.F=0.5:
+
+      $CONFIG

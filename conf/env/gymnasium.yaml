@@ -1,0 +1,10 @@
+# Any Gymnasium environment, as in env.id=CartPole-v1.
+name: gymnasium
+_target_: evomarl.envs.adapters.hosted
+library: gymnasium
+id: ???
+kwargs: {}  # for its constructor, as in +env.kwargs.g=9.81
+max_steps: null  # null is the environment's own limit, or 1000
+deterministic: false  # true plays each team once
+return_range: null  # [least, most], for the races that need it
+idle_action: null  # for the report's table of contributions

@@ -1,0 +1,3 @@
+defaults: [lstm, _self_]
+name: gru
+cell: gru

@@ -1,0 +1,5 @@
+# The thesis's type A.
+name: linear
+_target_: evomarl.policies.Network
+shared: false
+bias: false

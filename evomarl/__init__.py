@@ -1,0 +1,16 @@
+"""Evolve teams of agents for cooperative multi-agent reinforcement learning."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evomarl.api import load_policy, make_env, make_problem, train
+
+__all__ = ["load_policy", "make_env", "make_problem", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, and `--help` should not.
+    if name in __all__:
+        return getattr(importlib.import_module("evomarl.api"), name)
+    raise AttributeError(f"module 'evomarl' has no attribute {name!r}")

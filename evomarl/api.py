@@ -1,0 +1,58 @@
+"""The Python interface. Keyword arguments are the command line's settings."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evomarl import experiment
+from evomarl.configs import as_overrides, compose, compose_with_folder
+from evomarl.envs import Environment
+from evomarl.machine import pick_device
+from evomarl.policies import Team, make_team
+from evomarl.rollout import Arena, make_engine
+from evomarl.runs.folder import RunFolder
+from evomarl.runs.saved_team import load_team
+from evomarl.runs.setup import make_environment
+
+if TYPE_CHECKING:
+    from evomarl.evolution import TeamProblem
+
+Group = str | Mapping[str, Any]
+
+
+def train(
+    *overrides: str, run_dir: str | os.PathLike[str] | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Run one training job, and return its result.json with `run_dir` added.
+
+    `train("algo.F=0.5", env="checkers")` and `train(algo={"F": 0.5}, env="checkers")` are the same.
+    Ctrl-C saves the run and then raises KeyboardInterrupt.
+    """
+    config, fresh = compose_with_folder([*overrides, *as_overrides(settings)])
+    result = experiment.run(config, RunFolder(Path(run_dir or fresh).absolute()))
+    if result["status"] == "interrupted":
+        raise KeyboardInterrupt(f"resume it from {result['run_dir']}")
+    return result
+
+
+def load_policy(run_dir: str | os.PathLike[str], trust: bool = False) -> Team:
+    """A run's saved team. A module of the user's own is imported only with `trust`."""
+    return load_team(RunFolder(run_dir), trust)
+
+
+def make_env(name: str, **options: Any) -> Environment:
+    """An `env` preset, with any of its options changed."""
+    return make_environment(compose(as_overrides({"env": {"name": name, **options}}))["env"])
+
+
+def make_problem(
+    env: Group, policy: Group = "linear", *, seed: int = 0, device: str = "auto", **options: Any
+) -> "TeamProblem":
+    """An EvoTorch Problem whose solutions are teams. `options` go to `TeamProblem`."""
+    from evomarl.evolution import TeamProblem
+
+    config = compose(as_overrides({"env": env, "policy": policy}))
+    environment = make_environment(config["env"])
+    team = make_team(environment.agents, config["policy"], seed)
+    return TeamProblem(Arena(make_engine(environment, team, pick_device(device)), seed), **options)

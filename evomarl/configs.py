@@ -1,0 +1,139 @@
+"""Compose a run's config from the YAML files, and hand it over as plain values."""
+
+import difflib
+import functools
+import json
+import re
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from evomarl.errors import SettingError
+
+Config = dict[str, Any]
+
+# A wheel carries the folder inside the package; a checkout has it beside the package.
+_PACKAGED = Path(__file__).parent / "conf"
+CONF_DIR = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parent.parent / "conf"
+GROUPS = ("env", "policy", "encoder", "noise", "algo")
+
+# Runs that start in the same second must not share a folder.
+OmegaConf.register_new_resolver(
+    "unique", lambda: secrets.token_hex(3), use_cache=True, replace=True
+)
+
+
+def presets(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF_DIR / group).glob("*.yaml"))
+
+
+@functools.cache
+def built_in_targets() -> frozenset[str]:
+    texts = (path.read_text(encoding="utf-8") for path in CONF_DIR.rglob("*.yaml"))
+    return frozenset(name for text in texts for name in re.findall(r"_target_: (\S+)", text))
+
+
+def _suggest(word: str, choices: Sequence[str]) -> str:
+    lowered = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), lowered, n=1)
+    return f"did you mean {lowered[close[0]]}?" if close else f"choose from {', '.join(choices)}"
+
+
+def _explain(error: Exception) -> str:
+    text = str(error).strip()
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} must be set"
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"{group}={name} does not exist; {_suggest(name, list(error.options))}"
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        node = getattr(error.__cause__, "parent_node", None)
+        near = f"; {_suggest(unknown[1].rpartition('.')[2], list(node))}" if node else ""
+        return f"{unknown[1]} is not a setting{near}"
+    return " ".join(line.strip() for line in text.splitlines() if not line.startswith("See http"))
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Report what Hydra, OmegaConf or the YAML parser refuse as one line."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise SettingError(_explain(error)) from error
+
+
+def plain(config: DictConfig) -> Config:
+    with one_line_errors():
+        task = OmegaConf.masked_copy(config, [key for key in map(str, config) if key != "hydra"])
+        return OmegaConf.to_container(task, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+@functools.cache
+def _loader() -> ConfigLoaderImpl:
+    # A loader of our own leaves Hydra's global state to the user's own Hydra application.
+    setup_globals()
+    return ConfigLoaderImpl(create_config_search_path(str(CONF_DIR)))
+
+
+def compose_with_folder(overrides: Sequence[str]) -> tuple[Config, Path]:
+    """The config for command-line overrides, and a fresh folder name for its run."""
+    with one_line_errors():
+        config = _loader().load_configuration(
+            "config", list(overrides), RunMode.RUN, from_shell=False
+        )
+        return plain(config), Path(config.hydra.run.dir)
+
+
+def compose(overrides: Sequence[str]) -> Config:
+    return compose_with_folder(overrides)[0]
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_literal, value))}]"
+    if isinstance(value, str | Path):
+        return (
+            "'"
+            + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), str(value))
+            + "'"
+        )
+    return json.dumps(value.item() if hasattr(value, "item") else value)
+
+
+def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """Keyword arguments as overrides. In a group's dict, `name` picks the preset."""
+    overrides = []
+    for key, value in settings.items():
+        name = (
+            prefix.rstrip(".") if key == "name" and prefix.rstrip(".") in GROUPS else prefix + key
+        )
+        if isinstance(value, Mapping):
+            overrides += as_overrides(value, f"{name}.")
+        elif name in GROUPS or name == "experiment":
+            overrides.append(f"{name}={value}")
+        else:
+            # A misspelt name in a group is still refused, by the group's own checks.
+            overrides.append(f"{'++' if '.' in name else ''}{name}={_literal(value)}")
+    return overrides
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted names."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,0 +1,194 @@
+"""Bring in Gymnasium, PettingZoo and ma-gym environments."""
+
+import importlib
+import logging
+import random
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from evomarl.envs.game import RUNNING, TERMINATED, TRUNCATED, StepLimit
+from evomarl.envs.hosted import Hosted, Turn
+from evomarl.errors import EvomarlError, SettingError
+from evomarl.settings import Real
+from evomarl.spaces import MASK_KEY, AgentSpace, Part
+
+MA_GYM_INSTALL = "pip install pillow setuptools && pip install --no-deps ma-gym==0.0.13 gym==0.17.3"
+#: For an environment that states no step limit of its own.
+FALLBACK_STEP_LIMIT = 1000
+
+
+def _is(space: Any, *kinds: str) -> bool:
+    """By class name, since ma-gym's spaces come from the old gym and not from Gymnasium."""
+    return any(base.__name__ in kinds for base in type(space).__mro__)
+
+
+def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Part]:
+    if _is(space, "Box", "MultiBinary"):
+        yield Part(path, int(np.prod(space.shape)))
+    elif _is(space, "Discrete"):
+        yield Part(path, int(space.n), int(getattr(space, "start", 0)))
+    elif _is(space, "MultiDiscrete"):
+        for index in np.ndindex(space.shape):
+            yield Part((*path, *index), int(space.nvec[index]), int(space.start[index]))
+    elif _is(space, "Dict", "Tuple"):
+        for key, part in space.spaces.items() if _is(space, "Dict") else enumerate(space.spaces):
+            if key != MASK_KEY:
+                yield from _parts(part, (*path, key))
+    else:
+        raise SettingError(f"the observation space {space} is not supported")
+
+
+def _agent_space(observations: Any, actions: Any) -> AgentSpace:
+    parts = tuple(_parts(observations))
+    inputs = sum(part.size for part in parts)
+    parts = () if parts == (Part((), inputs),) else parts
+    if _is(actions, "Discrete"):
+        first = int(getattr(actions, "start", 0))
+        return AgentSpace(inputs, int(actions.n), parts=parts, first_action=first)
+    if _is(actions, "Box") and np.issubdtype(actions.dtype, np.floating):
+        low, high = tuple(actions.low.ravel().tolist()), tuple(actions.high.ravel().tolist())
+        return AgentSpace(inputs, len(low), low, high, parts, action_shape=tuple(actions.shape))
+    raise SettingError(f"the action space {actions} is not supported; use Discrete or a float Box")
+
+
+class GymnasiumAdapter:
+    def __init__(self, id: str, arguments: dict[str, Any], max_steps: int | None) -> None:
+        import gymnasium
+
+        self.env = gymnasium.make(
+            id, max_episode_steps=max_steps, disable_env_checker=True, **arguments
+        )
+        self.spaces = [(self.env.observation_space, self.env.action_space)]
+        self.step_limit = self.env.spec and self.env.spec.max_episode_steps
+
+    def reset(self, seed: int) -> Turn:
+        observation, info = self.env.reset(seed=seed)
+        return Turn((observation,), (info,), (0.0,), RUNNING)
+
+    def step(self, actions: list[Any]) -> Turn:
+        observation, reward, terminated, truncated, info = self.env.step(actions[0])
+        ending = TERMINATED if terminated else TRUNCATED if truncated else RUNNING
+        return Turn((observation,), (info,), (float(reward),), ending)
+
+    def close(self) -> None:
+        self.env.close()
+
+
+class PettingZooAdapter:
+    def __init__(self, id: str, arguments: dict[str, Any], max_steps: int | None) -> None:
+        self.env = importlib.import_module(id).parallel_env(**arguments)
+        self.names = list(self.env.possible_agents)
+        self.spaces = [
+            (self.env.observation_space(n), self.env.action_space(n)) for n in self.names
+        ]
+        self.step_limit = getattr(self.env.unwrapped, "max_cycles", None)
+
+    def reset(self, seed: int) -> Turn:
+        return self._turn(*self.env.reset(seed=seed), {}, RUNNING)
+
+    def step(self, actions: list[Any]) -> Turn:
+        live = {n: a for n, a in zip(self.names, actions, strict=True) if n in self.env.agents}
+        observations, rewards, _, truncations, infos = self.env.step(live)
+        ending = (
+            RUNNING if self.env.agents else TRUNCATED if any(truncations.values()) else TERMINATED
+        )
+        return self._turn(observations, infos, rewards, ending)
+
+    def _turn(self, observations: Any, infos: Any, rewards: Any, ending: int) -> Turn:
+        return Turn(
+            [observations.get(name) for name in self.names],
+            [infos.get(name) for name in self.names],
+            [rewards.get(name, 0.0) for name in self.names],
+            ending,
+        )
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def make_ma_gym(id: str, **arguments: Any) -> Any:
+    """A real ma-gym environment."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            importlib.import_module("ma_gym")
+        except ImportError as error:
+            raise SettingError(f"ma-gym is missing; run: {MA_GYM_INSTALL}") from error
+        # Lumberjacks warns of a repeated grid at every reset, wrongly.
+        logging.getLogger("ma_gym").setLevel(logging.ERROR)
+        return sys.modules["gym"].make(id, **arguments)
+
+
+class MaGymAdapter:
+    def __init__(self, id: str, arguments: dict[str, Any], max_steps: int | None) -> None:
+        self.env = make_ma_gym(id, **arguments)
+        self.spaces = list(zip(self.env.observation_space, self.env.action_space, strict=True))
+        self.step_limit = getattr(self.env, "_max_steps", None)
+        self._module = vars(sys.modules[type(self.env).__module__])
+        self._random = random.Random()
+        self._call(self.env.reset)  # Lumberjacks does not shuffle its first grid.
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """TrafficJunction draws from the global `random`. Lend each copy a generator of its own."""
+        if "random" not in self._module:
+            return method(*arguments)
+        shared, self._module["random"] = self._module["random"], self._random
+        try:
+            return method(*arguments)
+        finally:
+            self._module["random"] = shared
+
+    def reset(self, seed: int) -> Turn:
+        self.env.seed(seed)
+        self._random.seed(seed)
+        self._steps, count = 0, len(self.spaces)
+        if hasattr(self.env, "_agents_routes"):  # TrafficJunction shows the last episode's.
+            self.env._agents_routes = [-1] * count
+        return Turn(self._call(self.env.reset), [None] * count, [0.0] * count, RUNNING)
+
+    def step(self, actions: list[Any]) -> Turn:
+        observations, rewards, dones, _ = self._call(self.env.step, actions)
+        self._steps += 1
+        over = TRUNCATED if self._steps == self.step_limit else TERMINATED
+        return Turn(observations, [None] * len(dones), rewards, over if all(dones) else RUNNING)
+
+    def close(self) -> None:
+        self.env.close()
+
+
+_ADAPTERS = {"gymnasium": GymnasiumAdapter, "pettingzoo": PettingZooAdapter, "ma_gym": MaGymAdapter}
+
+
+def hosted(
+    library: str,
+    id: str,
+    kwargs: dict[str, Any],
+    max_steps: StepLimit | None,
+    deterministic: bool,
+    return_range: tuple[Real, Real] | None,
+    idle_action: int | None,
+) -> Hosted:
+    """Describe an outside environment by opening one copy of it."""
+
+    def open_copy() -> Any:
+        return _ADAPTERS[library](id, kwargs, max_steps)
+
+    try:
+        copy = open_copy()
+        copy.close()
+        agents = tuple(_agent_space(*spaces) for spaces in copy.spaces)
+    except Exception as error:
+        reason = error if isinstance(error, EvomarlError) else f"could not be made: {error!r}"
+        raise SettingError(f"env.id={id}: {reason}") from error
+    return Hosted(
+        id=id,
+        open=open_copy,
+        agents=agents,
+        max_steps=max_steps or copy.step_limit or FALLBACK_STEP_LIMIT,
+        deterministic=deterministic,
+        return_range=return_range,
+        idle_action=idle_action,
+    )

@@ -1,0 +1,118 @@
+"""Step many episodes at once, with actions chosen outside."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from evomarl.envs.driver import LANDMARK_NOTES, LANDMARKS, make_driver, state_dtype
+from evomarl.envs.game import RUNNING, Game
+from evomarl.kernels import Kernel
+from evomarl.kernels.primitives import Array
+
+
+class EpisodeBatch(ABC):
+    """Live episodes, one per row. `reset` and `step` refresh the attributes."""
+
+    observations: Tensor  # [episodes, agents, most inputs], float32
+    masks: Tensor | None = None  # [episodes, agents, most outputs], True where allowed
+    rewards: Tensor  # [episodes, agents], of the last step
+    totals: Tensor  # [episodes], the team's return so far, in reward units
+    steps: Tensor  # [episodes]
+    endings: Tensor  # [episodes], RUNNING, TERMINATED or TRUNCATED
+    states: Tensor  # [episodes, state size]
+
+    @abstractmethod
+    def reset(self, seed: int, episodes: Tensor) -> None:
+        """Start the episodes with these ids."""
+
+    @abstractmethod
+    def step(self, actions: Tensor) -> None:
+        """Play one step of each episode. `actions` is [episodes, the team's action width]."""
+
+    @abstractmethod
+    def keep(self, rows: Tensor) -> None:
+        """Go on with these rows only. Ended episodes must be dropped before the next step."""
+
+
+class GameBatch(EpisodeBatch):
+    """Episodes of a compiled game, on CPU or CUDA."""
+
+    def __init__(self, game: Game, device: torch.device, skip_cycles: bool = False) -> None:
+        self.game, self.device = game, device
+        self._action_dtype = torch.float64 if game.agents[0].continuous else torch.int64
+        self._kernel = _step_kernel(game, skip_cycles)
+
+    def reset(self, seed: int, episodes: Tensor) -> None:
+        game, count = self.game, len(episodes)
+
+        def zeros(*shape: int, dtype: torch.dtype = torch.float64) -> Tensor:
+            return torch.zeros(count, *shape, dtype=dtype, device=self.device)
+
+        self._seed, self._episodes = seed, episodes.contiguous()
+        self.observations = zeros(len(game.agents), game.agents[0].inputs, dtype=torch.float32)
+        self.states = zeros(game.state_size, dtype=state_dtype(game))
+        self._landmarks = zeros(LANDMARKS * game.state_size, dtype=state_dtype(game))
+        self.rewards, self.totals, self._notes = (
+            zeros(len(game.agents)),
+            zeros(),
+            zeros(LANDMARK_NOTES),
+        )
+        self.steps, self.endings = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
+        self._launch(zeros(1, dtype=self._action_dtype), starting=True)
+
+    def step(self, actions: Tensor) -> None:
+        self._launch(actions.to(self._action_dtype).contiguous(), starting=False)
+
+    def keep(self, rows: Tensor) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(self, name, value.index_select(0, rows))
+
+    def _launch(self, actions: Tensor, starting: bool) -> None:
+        count = len(self.states)
+        self._kernel(
+            count,
+            *(self.states, actions, self.observations.view(count, -1), self.rewards, self.totals),
+            *(self.steps, self.endings, self._landmarks, self._notes, self._episodes),
+            self._seed,
+            starting,
+        )
+
+
+def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
+    start, look, advance, skip = make_driver(game, skip_cycles)
+    agents, inputs = len(game.agents), game.agents[0].inputs
+
+    def step_episode(
+        i: int,
+        lane: int,
+        states: Array,
+        actions: Array,
+        observations: Array,
+        rewards: Array,
+        totals: Array,
+        steps: Array,
+        endings: Array,
+        landmarks: Array,
+        notes: Array,
+        episodes: Array,
+        seed: int,
+        starting: bool,
+    ) -> None:
+        state, seen = states[i], observations[i]
+        if starting:
+            start(state, seed, episodes[i])
+        else:
+            totals[i], endings[i] = advance(
+                state, actions[i], rewards[i], seed, episodes[i], steps[i], totals[i]
+            )
+            steps[i] += 1
+        if endings[i] == RUNNING:
+            steps[i], totals[i] = skip(state, landmarks[i], notes[i], steps[i], totals[i])
+        for k in range(agents * inputs):
+            seen[k] = 0
+        for agent in range(agents):
+            look(state, agent, steps[i], seen, seen, agent * inputs)
+
+    return Kernel(step_episode)

@@ -1,0 +1,120 @@
+"""What every driver adds to a game's rules: seeding, the clock, step counts and skipped cycles."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from evomarl.envs.game import REWARD_UNITS, RUNNING, TERMINATED, TRUNCATED, Game, emit
+from evomarl.kernels import thread
+from evomarl.kernels.primitives import Array, Function
+from evomarl.kernels.random import start_stream
+
+# To spot a cycle, keep the last two states, which catch nearly all at once, and the state at the
+# last power of two, which catches every other in the end (Brent 1980).
+LANDMARKS = 3
+LANDMARK_NOTES = 2 * LANDMARKS  # The step and the total reward at each.
+
+
+class Driver(NamedTuple):
+    """Functions over one episode, for use inside kernels.
+
+    - `start(state, seed, episode)`
+    - `look(state, agent, steps, target, weights, offset)` emits all of an agent's inputs.
+    - `advance(state, actions, rewards, seed, episode, steps, total)` plays one step, and returns
+      the new total, in reward units, and how the episode stands.
+    - `skip(state, landmarks, notes, steps, total)` is called before each step. It returns the step
+      and total after all the whole cycles that fit, always leaving a step to play.
+    """
+
+    start: Function
+    look: Function
+    advance: Function
+    skip: Function
+
+
+def state_dtype(game: Game) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, game.state_dtype)).dtype
+
+
+def can_skip_cycles(game: Game) -> bool:
+    """Whether a repeated state fixes the rest of the episode, for a policy without memory."""
+    return game.deterministic and game.clock_input is None
+
+
+def _no_skip(state: Array, landmarks: Array, notes: Array, steps: int, total: float) -> Array:
+    return steps, total
+
+
+def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
+    reset, observe, step = game.reset, game.observe, game.step
+    size, max_steps, agents = game.state_size, game.max_steps, len(game.agents)
+    full, random = game.full_observable, not game.deterministic
+    own_inputs = game.agents[0].inputs // (agents if full else 1)
+    has_clock, clock = game.clock_input is not None, game.clock_input or 0
+
+    def start(state: Array, seed: int, episode: int) -> None:
+        rng = thread.local.array(1, np.uint64)
+        start_stream(rng, seed, episode, 0)
+        for k in range(size):
+            state[k] = 0
+        reset(state, rng)
+
+    def look(state: Array, agent: int, steps: int, target: Array, weights: Array, at: int) -> None:
+        for part in range(agents if full else 1):
+            view = (target, weights, at, part * own_inputs)
+            observe(state, part if full else agent, view)
+            if has_clock:
+                emit(view, clock, steps / max_steps)
+
+    def advance(
+        state: Array,
+        actions: Array,
+        rewards: Array,
+        seed: int,
+        episode: int,
+        steps: int,
+        total: float,
+    ) -> tuple[float, int]:
+        # A stream per step keeps the teams that share an episode on the same draws.
+        rng = thread.local.array(1, np.uint64)
+        if random:
+            start_stream(rng, seed, episode, steps + 1)
+        else:
+            rng[0] = 0
+        for agent in range(agents):
+            rewards[agent] = 0.0
+        over = step(state, actions, rewards, rng)
+        reward = 0.0
+        for agent in range(agents):
+            reward += rewards[agent]
+        total += np.rint(reward * REWARD_UNITS)
+        return total, TERMINATED if over else TRUNCATED if steps + 1 >= max_steps else RUNNING
+
+    def remember(
+        state: Array, landmarks: Array, notes: Array, slot: int, steps: int, total: float
+    ) -> None:
+        for k in range(size):
+            landmarks[slot * size + k] = state[k]
+        notes[2 * slot], notes[2 * slot + 1] = steps, total
+
+    def skip(state: Array, landmarks: Array, notes: Array, steps: int, total: float) -> Array:
+        if steps == 0:
+            for slot in range(LANDMARKS):
+                remember(state, landmarks, notes, slot, steps, total)
+            return steps, total
+        for slot in range(LANDMARKS):
+            same = True
+            for k in range(size):
+                same &= landmarks[slot * size + k] == state[k]
+            if same:
+                period = steps - np.int64(notes[2 * slot])
+                cycles = (max_steps - 1 - steps) // period
+                return steps + cycles * period, total + cycles * (total - notes[2 * slot + 1])
+        remember(landmarks, landmarks, notes, 1, np.int64(notes[0]), notes[1])
+        remember(state, landmarks, notes, 0, steps, total)
+        if steps & (steps - 1) == 0:
+            remember(state, landmarks, notes, 2, steps, total)
+        return steps, total
+
+    return Driver(start, look, advance, skip if skip_cycles else _no_skip)

@@ -1,0 +1,111 @@
+"""Step many copies of a plain Python environment."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evomarl.envs.batch import EpisodeBatch
+from evomarl.envs.game import REWARD_UNITS, RUNNING, TRUNCATED, Environment
+from evomarl.errors import TrainingError
+from evomarl.kernels.random import derive_seed
+from evomarl.spaces import action_columns, action_mask
+
+
+class Turn(NamedTuple):
+    """What an environment answers, with one entry per agent. An absent agent observes None."""
+
+    observations: Sequence[Any]
+    infos: Sequence[Any]
+    rewards: Sequence[float]
+    ending: int
+
+
+class Adapter(Protocol):
+    def reset(self, seed: int) -> Turn: ...
+    def step(self, actions: list[Any]) -> Turn: ...
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hosted(Environment):
+    """An environment that runs as plain Python. `open()` makes one more copy of it."""
+
+    id: str
+    open: Callable[[], Adapter]
+
+
+class HostedBatch(EpisodeBatch):
+    """Episodes of a hosted environment. An episode's state is the team's last observation."""
+
+    def __init__(self, environment: Hosted, device: torch.device) -> None:
+        self.environment, self.device = environment, device
+        self._pool: list[Adapter] = []
+        self._columns = action_columns(environment.agents)
+        self._plain = not any(
+            agent.continuous or agent.first_action for agent in environment.agents
+        )
+
+    def reset(self, seed: int, episodes: Tensor) -> None:
+        count = len(episodes)
+        self._totals, self._step = np.zeros(count), 0
+        try:
+            self._pool += [self.environment.open() for _ in range(count - len(self._pool))]
+            self._live = self._pool[:count]
+            seeds = [derive_seed(seed, episode) % 2**32 for episode in episodes.tolist()]
+            self._absorb([copy.reset(s) for copy, s in zip(self._live, seeds, strict=True)])
+        except Exception as error:
+            raise self._failure("reset", error) from error
+
+    def step(self, actions: Tensor) -> None:
+        agents = list(zip(self.environment.agents, self._columns, strict=True))
+        rows = actions.cpu().numpy()
+        given = (
+            rows.tolist() if self._plain else [[a.action(r[c]) for a, c in agents] for r in rows]
+        )
+        self._step += 1
+        try:
+            self._absorb([copy.step(row) for copy, row in zip(self._live, given, strict=True)])
+        except Exception as error:
+            raise self._failure("step", error) from error
+
+    def keep(self, rows: Tensor) -> None:
+        kept = rows.tolist()
+        self._live, self._totals = [self._live[row] for row in kept], self._totals[kept]
+        self.observations = self.observations[rows]
+        self.masks = None if self.masks is None else self.masks[rows]
+
+    def close(self) -> None:
+        while self._pool:
+            self._pool.pop().close()
+
+    def _failure(self, call: str, error: Exception) -> TrainingError:
+        return TrainingError(f"{self.environment.id} raised in {call}: {error!r}")
+
+    def _absorb(self, turns: list[Turn]) -> None:
+        agents, count = self.environment.agents, len(turns)
+        seen = np.zeros((count, len(agents), max(agent.inputs for agent in agents)), np.float32)
+        masks = None
+        for row, turn in enumerate(turns):
+            for index, agent in enumerate(agents):
+                if (observation := turn.observations[index]) is None:
+                    continue
+                seen[row, index, : agent.inputs] = agent.flatten(observation)
+                if (mask := action_mask(observation, turn.infos[index])) is not None:
+                    if masks is None:
+                        masks = np.ones((count, len(agents), max(a.outputs for a in agents)), bool)
+                    masks[row, index, : agent.outputs] = mask
+        rewards = np.array([turn.rewards for turn in turns], dtype=np.float64)
+        endings = np.array([turn.ending for turn in turns])
+        if self._step >= self.environment.max_steps:
+            endings[endings == RUNNING] = TRUNCATED
+        self._totals = self._totals + np.rint(rewards.sum(axis=1) * REWARD_UNITS)
+        arrays = (seen, seen.reshape(count, -1), rewards, self._totals, endings)
+        self.observations, self.states, self.rewards, self.totals, self.endings = (
+            torch.from_numpy(array).to(self.device) for array in arrays
+        )
+        self.steps = torch.full_like(self.endings, self._step)
+        self.masks = None if masks is None else torch.from_numpy(masks).to(self.device)

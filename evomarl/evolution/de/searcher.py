@@ -1,0 +1,286 @@
+"""Differential evolution (Storn and Price 1997), with the modules of modDE (Vermetten et al. 2023).
+
+docs/algorithms.md lists where it follows the original papers and not the modde package.
+"""
+
+import math
+from typing import Any
+
+import torch
+from evotorch import Problem, SolutionBatch
+from evotorch.algorithms.searchalgorithm import SinglePopulationAlgorithmMixin
+from torch import Tensor
+
+from evomarl.algorithm import AlgorithmSettings, Context, Schedule
+from evomarl.errors import SettingError
+from evomarl.evolution.de.archive import Archive
+from evomarl.evolution.de.control import Control, reference_weight
+from evomarl.evolution.de.modules import Modules
+from evomarl.evolution.de.sampling import first_candidates
+from evomarl.evolution.de.selection import copy_rows, decide
+from evomarl.evolution.de.variation import Variation
+from evomarl.evolution.problem import TeamProblem
+from evomarl.evolution.searcher import Searcher, diversity, finite_mean
+from evomarl.kernels import Kernel
+from evomarl.kernels.random import derive_seed
+from evomarl.machine import require_memory
+from evomarl.settings import Positive, checking, resolve_size
+
+#: Looking for a stall waits for the device, so it is done only once in this many generations.
+STALL_CHECK_EVERY = 10
+
+
+class DESettings(Modules, AlgorithmSettings):
+    bounds: Positive
+
+    def start(self, context: Context) -> "DifferentialEvolution":
+        problem, schedule = (
+            TeamProblem.for_run(context, self.bounds),
+            context.schedule(self.horizon),
+        )
+        return DifferentialEvolution(problem, schedule=schedule, init=context.init, **dict(self))
+
+
+class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
+    """DE on any single-objective Problem. `settings` are the fields of `Modules`.
+
+    Population reduction and the jSO modules follow `schedule`, or else run over `horizon`
+    evaluations. `init` is a solution to put in the first population.
+    """
+
+    saved = ("_control", "_archive", "_fresh", "_record", "_flat", "restarts", "evaluations")
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        schedule: Schedule | None = None,
+        init: Tensor | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(problem)
+        self._prepare(problem)
+        with checking("algo"):
+            self.modules = modules = Modules(**settings)
+        self._full_size = size = resolve_size(modules.popsize, problem.solution_length)
+        self._check_sizes()
+        if modules.scheduled and schedule is None and modules.horizon is None:
+            raise SettingError("population reduction and the jSO modules need a horizon")
+        horizon = resolve_size(modules.horizon or 1, problem.solution_length)
+        self._schedule = schedule or (lambda: min(self.evaluations / horizon, 1.0))
+        self._init = init
+        self._set_bounds()
+
+        # Members, then trials, in one batch, so that one call can play both.
+        self._pool = SolutionBatch(problem, 2 * size, empty=True)
+        self._resize(size)
+        self._archive = Archive(self._members, self._archive_capacity())
+        self._control = Control(modules, size, problem.device)
+        self._vary = Variation(
+            modules, problem.dtype, modules.correction if self._bounded else "none"
+        )
+        self._decide, self._copy = Kernel(decide), Kernel(copy_rows, rows=True)
+        self._fresh, self._record, self._flat = True, -math.inf, 0
+        self.restarts = self.evaluations = 0
+        SinglePopulationAlgorithmMixin.__init__(self)
+        self._report_best()
+
+    def _check_sizes(self) -> None:
+        modules, problem, size = self.modules, self.problem, self._full_size
+        for name, value in (("popsize", size), ("final_popsize", modules.final_popsize or size)):
+            if not modules.donors < value <= size:
+                limits = f"at least {modules.donors + 1} for this DE variant, and at most popsize"
+                raise SettingError(f"algo.{name}={value}: should be {limits}")
+        # Members, trials, the archive, and the candidates of a start with their copy for scoring.
+        candidates = (1 + modules.oversampling) * (1 + modules.opposite_start)
+        rows = size * (2 + (modules.archive != "none") * modules.archive_rate + 3 * candidates)
+        width = problem.solution_length
+        needed = rows * (width * problem.dtype.itemsize + 32) + modules.eigenvector * 32 * width**2
+        require_memory(needed, problem.device, f"algo.popsize={size} with {width} weights")
+
+    def _set_bounds(self) -> None:
+        problem, limit = self.problem, self.modules.bounds
+        self._bounded = limit is not None or problem.lower_bounds is not None
+        if limit is not None:
+            start = hard = (-limit, limit)
+        elif problem.initial_lower_bounds is None:
+            raise SettingError("DE needs bounds, or a problem with initial bounds")
+        else:
+            start = (problem.initial_lower_bounds, problem.initial_upper_bounds)
+            hard = (problem.lower_bounds, problem.upper_bounds) if self._bounded else start
+        width = problem.solution_length
+        self._start_bounds, self._bounds = (
+            torch.stack([problem.make_tensor(side).expand(width) for side in sides])
+            for sides in (start, hard)
+        )
+
+    def _resize(self, size: int) -> None:
+        self._size, first_trial = size, self._full_size
+        self._population, self._trials = (
+            self._pool[:size],
+            self._pool[first_trial : first_trial + size],
+        )
+        self._members, self._evals = (
+            self._population.access_values(keep_evals=True),
+            self._population.access_evals(),
+        )
+        self._trial_values, self._trial_evals = (
+            self._trials.access_values(),
+            self._trials.access_evals(),
+        )
+        self._rows = torch.arange(size, device=self.problem.device)
+        self._winners = torch.empty_like(self._rows)
+        self._gains = torch.empty_like(self._rows, dtype=torch.float64)
+
+    def _archive_capacity(self) -> int:
+        return (
+            0 if self.modules.archive == "none" else round(self.modules.archive_rate * self._size)
+        )
+
+    @property
+    def population(self) -> SolutionBatch:
+        return self._population
+
+    def _step(self) -> None:
+        if self._fresh:
+            self._populate()
+        else:
+            progress = self._schedule() if self.modules.scheduled else 0.0
+            rates = self._control.draw(lambda: self.rng, progress)
+            self._make_trials(rates, progress)
+            self._select(rates)
+            self._try_opposites()
+            self._shrink()
+            self._watch_for_stall()
+        if self._noisy and self._elite.tournament_due(self.problem.arena):
+            centre = self._members.mean(dim=0, keepdim=True)
+            self._elite.hold_tournament(self.problem.arena, torch.cat([centre, self._members]))
+
+    def _populate(self) -> None:
+        low, high = self._start_bounds
+        candidates = first_candidates(self.modules, self._size, low, high, self.rng)
+        if self._init is not None and self.restarts == 0:
+            candidates[0] = self._init
+        if len(candidates) > self._size:
+            self.evaluations += len(candidates)
+            candidates = candidates[self._order(self._score(candidates))[: self._size]]
+        self._members.copy_(candidates)
+        self.problem.evaluate(self._population)
+        self.evaluations += self._size
+        self._control = Control(self.modules, self._size, self.problem.device)
+        self._archive.start(self._members[: self._size if self.modules.archive == "modde" else 0])
+        self._fresh, self._record, self._flat = False, -math.inf, 0
+
+    def _make_trials(self, rates: Tensor, progress: float) -> None:
+        ranking = self._order(self._fitness()) if self.modules.ranked else self._rows
+        pull = reference_weight(progress) if self.modules.weighted_F else 1.0
+        self._vary(
+            *(self._trial_values, self._members, self._archive.rows, self._archive.count),
+            *(ranking, rates, self._bounds, pull, self._seed, self._steps_count),
+        )
+
+    def _select(self, rates: Tensor) -> None:
+        if self._noisy:
+            # The parent plays again too, so it never survives on an old lucky score.
+            pairs = torch.stack([self._rows, self._rows + self._full_size], dim=1)
+            means, _ = self.problem.compare(self._pool.access_values(keep_evals=True), pairs, 1)
+            self._evals[:, 0], self._trial_evals[:, 0] = means.T
+        else:
+            self.problem.evaluate(self._trials)
+        self.evaluations += self._size
+        self._decide(
+            self._size, self._evals, self._trial_evals, self._gains, self._winners, self._sign
+        )
+        if self.modules.archive != "none":
+            self._archive.add(self._members, self._gains > 0, self._archive_capacity(), self.rng)
+        self._copy(self._size, self._members, self._trial_values, self._winners)
+        self._control.learn(rates, self._winners, self._gains)
+
+    def _try_opposites(self) -> None:
+        """Generation jumping: mirror the population within its own range, and keep the best half."""
+        rate = self.modules.opposite_rate
+        if rate and derive_seed(self._seed, "jump", self._steps_count) < rate * 2**63:
+            low, high = self._members.aminmax(dim=0)
+            self._trial_values.copy_((low + high - self._members).clamp(low, high))
+            self.problem.evaluate(self._trials)
+            self.evaluations += self._size
+            both = torch.cat([self._rows, self._rows + self._full_size])
+            best = self._order(self._utility(self._pool.access_evals(0)[both]))[: self._size]
+            self._control.keep(best % self._size)
+            self._take(both[best])
+
+    def _shrink(self) -> None:
+        if (final := self.modules.final_popsize) is None:
+            return
+        size = round(self._full_size + (final - self._full_size) * self._schedule())
+        if size < self._size:
+            # Only the survivors at the end move, into the places of the dropped.
+            order = self._order(self._fitness())
+            survivors, dropped = order[:size].sort().values, order[size:].sort().values
+            holes, movers = dropped[:size], survivors.flip(0)[: len(dropped)]
+            rows = self._rows.clone()
+            rows[holes] = torch.where(holes < size, movers, holes)
+            rows = rows[:size]
+            self._copy(size, self._members, self._members, torch.where(rows >= size, rows, -1))
+            self._evals[:size] = self._evals[rows]
+            self._control.keep(rows)
+            self._resize(size)
+            self._archive.limit(self._archive_capacity())
+
+    def _take(self, rows: Tensor) -> None:
+        self._members.copy_(self._pool.access_values(keep_evals=True)[rows])
+        self._evals.copy_(self._pool.access_evals()[rows])
+
+    def _watch_for_stall(self) -> None:
+        modules = self.modules
+        self._flat += 1
+        if self._steps_count % STALL_CHECK_EVERY:
+            return
+        reason = None
+        if modules.patience and not self._noisy:  # A noisy best score cannot show a plateau.
+            if (best := float(self._fitness().max())) > self._record:
+                self._record, self._flat = best, 0
+            elif self._flat >= modules.patience:
+                reason = f"no gain in {self._flat} generations"
+        if modules.min_diversity and diversity(self._members) < modules.min_diversity:
+            reason = f"diversity fell below {modules.min_diversity}"
+        if reason and modules.on_stall == "stop":
+            self.stop_reason = reason
+        elif reason:
+            self._elite.weights, self._elite.utility = self._best()
+            self._fresh, self.restarts = True, self.restarts + 1
+
+    def _fitness(self) -> Tensor:
+        return self._utility(self._evals[:, 0])
+
+    @staticmethod
+    def _order(utility: Tensor) -> Tensor:
+        return utility.argsort(descending=True, stable=True)
+
+    def _best(self) -> tuple[Tensor, Tensor]:
+        return (
+            super()._best()
+            if self._noisy
+            else self._elite.better_of(self._members, self._fitness())
+        )
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            "mean_return": finite_mean(self._evals[:, 0]),
+            "diversity": diversity(self._members),
+            "popsize": self._size,
+            "restarts": self.restarts,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            **super().state_dict(),
+            "members": self._members.clone(),
+            "evals": self._evals.clone(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._resize(len(state["members"]))
+        self._members.copy_(state["members"])
+        self._evals.copy_(state["evals"])

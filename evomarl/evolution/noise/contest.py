@@ -1,0 +1,43 @@
+"""What a noise handler is asked, and what it answers."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from torch import Tensor
+
+#: Who plays the same episodes: all candidates, those that compete with each other, or none.
+Share = Literal["all", "rivals", "none"]
+
+
+class Contest(NamedTuple):
+    """Independent contests, side by side, each for the best `winners` of its candidates.
+
+    CMA-ES holds one, for mu of lambda. DE holds one per member, for the better of two.
+    """
+
+    rivals: Tensor  # [contests, candidates]; a handler needs only its shape and device.
+    winners: int
+    #: `sample(active, count, share)` gives fresh returns, [contests, candidates, count], for the
+    #: candidates that the mask `active` marks (None marks all), and zeros for the rest.
+    sample: Callable[[Tensor | None, int, Share], Tensor]
+    return_range: tuple[float, float] | None = None
+
+
+class Verdict(NamedTuple):
+    """Both are [contests, candidates]."""
+
+    means: Tensor  # Each candidate's estimated return.
+    scores: Tensor  # Higher is better, within a contest. Only the order counts.
+
+
+class Noise:
+    """A noise handler. Whatever it learns between generations goes in `state`."""
+
+    def __init__(self, **state: Any) -> None:
+        self.state = state
+
+    def check(self, environment: Any) -> None:
+        """Refuse, before training, an environment that this handler cannot serve."""
+
+    def judge(self, contest: Contest) -> Verdict:
+        raise NotImplementedError

@@ -1,0 +1,70 @@
+"""Random search, the thesis's baseline and the slides' random weight guessing."""
+
+import torch
+from torch import Tensor
+
+from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.evolution.problem import TeamProblem
+from evomarl.evolution.searcher import Searcher, diversity, finite_mean
+from evomarl.kernels import Kernel, lane_count, thread
+from evomarl.kernels.primitives import Array
+from evomarl.kernels.random import column_uniform, next_bits, start_stream
+from evomarl.machine import require_memory
+from evomarl.settings import Positive, Size, resolve_size
+
+import numpy as np
+
+
+class RandomSettings(AlgorithmSettings):
+    popsize: Size
+    bounds: Positive
+
+    def start(self, context: Context) -> "RandomSearch":
+        return RandomSearch(TeamProblem.for_run(context, self.bounds), self, context.init)
+
+
+def _guess(i: int, lane: int, values: Array, bound: float, seed: int, generation: int) -> None:
+    rng = thread.local.array(1, np.uint64)
+    start_stream(rng, seed, generation, i)
+    key, row = next_bits(rng), values[i]
+    for j in range(lane, len(row), lane_count()):
+        row[j] = np.float32(2 * bound) * (column_uniform(key, j) - np.float32(0.5))
+
+
+class RandomSearch(Searcher):
+    """Draws `popsize` teams at a time, uniformly within the bounds, and keeps the best."""
+
+    saved = ("_mean",)
+
+    def __init__(
+        self, problem: TeamProblem, settings: RandomSettings, init: Tensor | None = None
+    ) -> None:
+        super().__init__(problem)
+        self._prepare(problem)
+        self._report_best()
+        size = resolve_size(settings.popsize, problem.solution_length)
+        require_memory(12 * size * problem.solution_length, problem.device, f"algo.popsize={size}")
+        self._bounds, self._init = settings.bounds, init
+        self._values = problem.make_zeros(size, problem.solution_length)
+        self._mean = torch.zeros(())
+        self._guess = Kernel(_guess, rows=True)
+
+    def _step(self) -> None:
+        problem, values = self.problem, self._values
+        self._guess(len(values), values, self._bounds, self._seed, self._steps_count)
+        if self._init is not None and self._steps_count == 0:
+            values[0] = self._init
+        if self._noisy:
+            # The elite is played again with the newcomers, so that it never rests on old luck.
+            field = torch.cat([self._elite.weights[None], values])
+            rivals = torch.arange(len(field), device=problem.device)[None]
+            means, scores = (line[0] for line in problem.compare(field, rivals, 1))
+            contenders = scores[1:].argsort(descending=True, stable=True)[:4]
+            self._elite.hold_tournament(problem.arena, values[contenders])
+            self._mean = means[1:]
+        else:
+            self._mean = problem.score(values)
+            self._elite.offer(values, self._mean)
+
+    def metrics(self) -> dict[str, float]:
+        return {"mean_return": finite_mean(self._mean), "diversity": diversity(self._values)}

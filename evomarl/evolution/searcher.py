@@ -1,0 +1,108 @@
+"""What our searchers add to EvoTorch's: an elite, replayable randomness, and a saved state."""
+
+import math
+from typing import Any
+
+import torch
+from evotorch import Problem, SolutionBatch
+from evotorch.algorithms.searchalgorithm import SearchAlgorithm
+from torch import Tensor
+
+from evomarl.errors import SettingError
+from evomarl.evolution.elite import Elite
+from evomarl.evolution.problem import TeamProblem
+from evomarl.kernels.random import derive_seed
+
+DIVERSITY_SAMPLE = 64
+
+
+def diversity(values: Tensor) -> float:
+    """The weights' mean standard deviation over the population, from an even sample of it."""
+    sample = values[:: -(-len(values) // DIVERSITY_SAMPLE)]
+    return float((sample - sample.mean(dim=0)).square().mean(dim=0).sqrt().mean())
+
+
+def finite_mean(values: Tensor) -> float:
+    return float(values.nan_to_num(math.nan, math.nan, math.nan).nanmean())
+
+
+class Searcher(SearchAlgorithm):
+    """A single-objective searcher that meets `evomarl.algorithm.Algorithm`.
+
+    Inside, fitness is a utility: higher is better, and what is not finite is minus infinity.
+    """
+
+    #: Attributes that make up the state: tensors, plain values, or objects with a `state_dict`.
+    saved: tuple[str, ...] = ()
+
+    def _prepare(self, problem: Problem) -> None:
+        if len(problem.senses) != 1 or problem.dtype not in (torch.float32, torch.float64):
+            raise SettingError(
+                "the problem should have one objective and float32 or float64 values"
+            )
+        self.stop_reason: str | None = None
+        self._sign = 1.0 if problem.senses[0] == "max" else -1.0
+        self._noisy = isinstance(problem, TeamProblem) and problem.noisy
+        source = problem.generator
+        self._seed = derive_seed(source.initial_seed() if source else int(torch.randint(2**62, ())))
+        self._rng, self._rng_step = torch.Generator(problem.device), -1
+        self._elite = Elite(problem.make_zeros(problem.solution_length))
+
+    @property
+    def rng(self) -> torch.Generator:
+        """Seeded afresh for each step, so a checkpoint holds no generator and fits any device."""
+        if self._rng_step != self._steps_count:
+            self._rng_step = self._steps_count
+            self._rng.manual_seed(derive_seed(self._seed, self._steps_count))
+        return self._rng
+
+    def _utility(self, fitness: Tensor) -> Tensor:
+        return (self._sign * fitness.double()).nan_to_num(-math.inf, -math.inf, -math.inf)
+
+    def _score(self, values: Tensor) -> Tensor:
+        """The utility of any rows."""
+        batch = SolutionBatch(self.problem, len(values), empty=True)
+        batch.access_values().copy_(values)
+        self.problem.evaluate(batch)
+        return self._utility(batch.access_evals(0))
+
+    def _best(self) -> tuple[Tensor, Tensor]:
+        return self._elite.weights, self._elite.utility
+
+    def _report_best(self) -> None:
+        self.add_status_getters(
+            {"best": self._best_solution, "best_eval": lambda: self._sign * float(self._best()[1])}
+        )
+
+    def _best_solution(self) -> Any:
+        weights, utility = self._best()
+        batch = SolutionBatch(self.problem, 1, empty=True)
+        batch.access_values()[0] = weights
+        batch.access_evals()[0, 0] = self._sign * utility
+        return batch[0]
+
+    def team_weights(self) -> Tensor:
+        return self._best()[0]
+
+    def known_return(self) -> float | None:
+        return None if self._noisy else self._sign * float(self._best()[1])
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in self._saved_names()}
+        state = {k: v.state_dict() if hasattr(v, "state_dict") else v for k, v in parts.items()}
+        state = {name.lstrip("_"): value for name, value in state.items()}
+        if isinstance(self.problem, TeamProblem):
+            state["noise"] = dict(self.problem.noise.state)
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in self._saved_names():
+            if hasattr(getattr(self, name), "load_state_dict"):
+                getattr(self, name).load_state_dict(state[name.lstrip("_")])
+            else:
+                setattr(self, name, state[name.lstrip("_")])
+        if isinstance(self.problem, TeamProblem):
+            self.problem.noise.state = dict(state["noise"])
+
+    def _saved_names(self) -> tuple[str, ...]:
+        return ("_steps_count", "stop_reason", "_elite", *self.saved)

@@ -1,0 +1,1 @@
+"""Learning by gradient: VDN and its kin, NAC, imitation and observation encoders."""

@@ -1,0 +1,98 @@
+"""A ring of steps in preallocated tensors, sampled as chunks that stay within one episode."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from evomarl.envs.game import TERMINATED
+from evomarl.machine import require_memory
+from evomarl.rollout import Outcomes, Trajectories
+from evomarl.spaces import Spaces
+
+
+class Chunks(NamedTuple):
+    observations: Tensor  # [agents, steps + 1, chunks, inputs]
+    allowed: Tensor | None  # [agents, steps + 1, chunks, outputs], or None if all always are
+    actions: Tensor  # [agents, steps, chunks, 1]
+    rewards: Tensor  # [steps, chunks]
+    goes_on: Tensor  # [steps, chunks], 0 where the next state has no value
+    real: Tensor  # [steps, chunks], 0 for the padding after an episode's end
+
+
+class Replay:
+    """An episode takes one slot per step, and one more for its last observation."""
+
+    def __init__(self, agents: Spaces, capacity: int, device: torch.device) -> None:
+        inputs, outputs = max(a.inputs for a in agents), max(a.outputs for a in agents)
+        # A checkpoint copies the buffer twice on its way to the disk.
+        needed = 3 * capacity * (len(agents) * (4 * inputs + outputs + 8) + 16)
+        require_memory(needed, device, f"algo.buffer={capacity}")
+        self.capacity, self.written = capacity, 0
+        own = torch.arange(outputs) < torch.tensor([[agent.outputs] for agent in agents])
+        self._own_actions, self._masked = own[:, None].to(device), not own.all()
+        self._slots = {
+            "observations": torch.zeros(len(agents), capacity, inputs, device=device),
+            "allowed": self._own_actions.repeat(1, capacity, 1),
+            "actions": torch.zeros(len(agents), capacity, 1, dtype=torch.int64, device=device),
+            # The reward, whether the next state has a value, and the steps left in the episode.
+            "facts": torch.zeros(3, capacity, device=device),
+        }
+
+    def __len__(self) -> int:
+        return min(self.written, self.capacity)
+
+    def add(self, outcomes: Outcomes, tape: Trajectories, bootstrap_truncated: bool) -> None:
+        episode, step = tape.played(outcomes.lengths, extra=1).nonzero()[-self.capacity :].unbind(1)
+        left, acted = outcomes.lengths[episode] - step, step.clamp(max=tape.rewards.shape[1] - 1)
+        final = outcomes.endings[episode] == TERMINATED if bootstrap_truncated else True
+        new = {
+            "observations": tape.observations[episode, step].transpose(0, 1),
+            "actions": tape.actions[episode, acted].T.long().unsqueeze(-1),
+            "facts": torch.stack([tape.rewards[episode, acted], ~((left == 1) & final), left]),
+        }
+        if tape.masks is not None or self._masked:
+            self._masked = True
+            masks = True if tape.masks is None else tape.masks[episode, step].transpose(0, 1)
+            new["allowed"] = self._own_actions & masks
+        slots = (self.written + torch.arange(len(step), device=step.device)) % self.capacity
+        for name, values in new.items():
+            self._slots[name][:, slots] = values
+        self.written += len(step)
+
+    def sample(self, batches: int, count: int, steps: int, rng: torch.Generator) -> list[Chunks]:
+        """Chunks start anywhere, and stop counting at the end of their episode.
+
+        The ring overwrites an episode from its start, so what follows any slot is still whole.
+        """
+        facts = self._slots["facts"]
+        starts = torch.randint(len(self), (batches, 1, count), generator=rng, device=facts.device)
+        ahead = torch.arange(steps + 1, device=facts.device)[:, None]
+        left = facts[2, starts].long()
+        slots = (starts + torch.minimum(ahead, left)) % self.capacity
+        real, taken = (ahead[:-1] < left).float(), slots[:, :-1]
+        actions, (rewards, goes_on) = self._slots["actions"][:, taken], facts[:2, taken]
+
+        def gather(name: str, batch: int) -> Tensor:
+            stored = self._slots[name]
+            return stored.index_select(1, slots[batch].flatten()).view(
+                len(stored), steps + 1, count, -1
+            )
+
+        return [
+            Chunks(
+                gather("observations", batch),
+                gather("allowed", batch) if self._masked else None,
+                *(actions[:, batch], rewards[batch], goes_on[batch], real[batch]),
+            )
+            for batch in range(batches)
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        filled = {name: stored[:, : len(self)].clone() for name, stored in self._slots.items()}
+        return {"written": self.written, "masked": self._masked, "slots": filled}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.written, self._masked = state["written"], state["masked"]
+        for name, stored in self._slots.items():
+            stored[:, : len(self)] = state["slots"][name]

@@ -1,0 +1,183 @@
+"""Run a GRU or LSTM over whole chunks in one kernel, forward and backward.
+
+Step by step in torch, the recurrence is some 300 tiny operations, and most of an update's time.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evomarl.kernels import Kernel, thread
+from evomarl.kernels.primitives import Array, Function, Scalar
+from evomarl.policies.network import GATES
+
+ZERO, HALF, ONE, TWO, LIMIT = (np.float32(x) for x in (0, 0.5, 1, 2, 9))
+_A0, _A1, _A2, _B1, _B2, _B3 = (np.float32(x) for x in (135135, 17325, 378, 62370, 3150, 28))
+#: Values that the backward pass needs, per unit: the gates, and two more of an LSTM's.
+KEPT = {"gru": 4, "lstm": 6}
+
+
+def _tanh(x: Scalar) -> Scalar:
+    """To float32 precision, in arithmetic that vectorises: Lambert's fraction at x / 2, doubled."""
+    x = LIMIT if x > LIMIT else x
+    x = HALF * (-LIMIT if x < -LIMIT else x)
+    square = x * x
+    top = x * (_A0 + square * (_A1 + square * (_A2 + square)))
+    bottom = _A0 + square * (_B1 + square * (_B2 + square * _B3))
+    return TWO * top * bottom / (top * top + bottom * bottom)
+
+
+def _sigmoid(x: Scalar) -> Scalar:
+    return HALF + HALF * _tanh(HALF * x)
+
+
+def _gru(n: int) -> tuple[Function, Function]:
+    def advance(given: Array, held: Array, output: Array, state: Array, kept: Array) -> None:
+        for j in range(2 * n):
+            kept[j] = _sigmoid(given[j] + held[j])
+        for j in range(n):
+            new = _tanh(given[2 * n + j] + kept[j] * held[2 * n + j])
+            kept[2 * n + j], kept[3 * n + j] = new, held[2 * n + j]
+            output[j] = new + kept[n + j] * (output[j] - new)
+
+    def retreat(
+        kept: Array, before: Array, d_output: Array, d_state: Array, d_given: Array, d_held: Array
+    ) -> None:
+        for j in range(n):
+            reset, update, new = kept[j], kept[n + j], kept[2 * n + j]
+            d_new = d_output[j] * (ONE - update) * (ONE - new * new)
+            d_held[j] = d_new * kept[3 * n + j] * reset * (ONE - reset)
+            d_held[n + j] = d_output[j] * (before[j] - new) * update * (ONE - update)
+            d_held[2 * n + j], d_state[j] = d_new * reset, d_new
+            d_output[j] *= update
+        for j in range(2 * n):
+            d_given[j] = d_held[j]
+        for j in range(n):
+            d_given[2 * n + j] = d_state[j]
+
+    return advance, retreat
+
+
+def _lstm(n: int) -> tuple[Function, Function]:
+    def advance(given: Array, held: Array, output: Array, state: Array, kept: Array) -> None:
+        for j in range(2 * n):
+            kept[j] = _sigmoid(given[j] + held[j])
+        for j in range(n):
+            new = _tanh(given[2 * n + j] + held[2 * n + j])
+            show = _sigmoid(given[3 * n + j] + held[3 * n + j])
+            kept[2 * n + j], kept[3 * n + j], kept[4 * n + j] = new, show, state[j]
+            state[j] = kept[n + j] * state[j] + kept[j] * new
+            kept[5 * n + j] = _tanh(state[j])
+            output[j] = show * kept[5 * n + j]
+
+    def retreat(
+        kept: Array, before: Array, d_output: Array, d_state: Array, d_given: Array, d_held: Array
+    ) -> None:
+        for j in range(n):
+            admit, forget, new = kept[j], kept[n + j], kept[2 * n + j]
+            show, squashed = kept[3 * n + j], kept[5 * n + j]
+            d_cell = d_state[j] + d_output[j] * show * (ONE - squashed * squashed)
+            d_held[j] = d_cell * new * admit * (ONE - admit)
+            d_held[n + j] = d_cell * kept[4 * n + j] * forget * (ONE - forget)
+            d_held[2 * n + j] = d_cell * admit * (ONE - new * new)
+            d_held[3 * n + j] = d_output[j] * squashed * show * (ONE - show)
+            d_state[j], d_output[j] = d_cell * forget, ZERO
+        for j in range(4 * n):
+            d_given[j] = d_held[j]
+
+    return advance, retreat
+
+
+def _product(rows: int, columns: int) -> Function:
+    def add_product(x: Array, matrix: Array, sums: Array) -> None:
+        for i in range(rows):
+            value = x[i]
+            for j in range(columns):
+                sums[j] += value * matrix[i * columns + j]
+
+    return add_product
+
+
+@functools.cache
+def _kernels(cell: str, n: int, device: torch.device) -> tuple[Kernel, Kernel]:
+    """Each item is one agent's one chunk. Tensors are [agents, steps, chunks, units]."""
+    advance, retreat = (_gru if cell == "gru" else _lstm)(n)
+    width = GATES[cell] * n
+    recur, recur_back = _product(n, width), _product(width, n)
+
+    def forward(
+        i: int, lane: int, given: Array, weight: Array, bias: Array, outputs: Array, kept: Array
+    ) -> None:
+        agent, chunk = i // given.shape[2], i % given.shape[2]
+        output, state = thread.local.array(n, np.float32), thread.local.array(n, np.float32)
+        held = thread.local.array(width, np.float32)
+        for j in range(n):
+            output[j] = state[j] = ZERO
+        for t in range(given.shape[1]):
+            for j in range(width):
+                held[j] = bias[agent, j]
+            recur(output, weight[agent], held)
+            advance(given[agent, t, chunk], held, output, state, kept[agent, t, chunk])
+            for j in range(n):
+                outputs[agent, t, chunk, j] = output[j]
+
+    def backward(
+        i: int,
+        lane: int,
+        d_outputs: Array,
+        transposed: Array,
+        before: Array,
+        kept: Array,
+        d_given: Array,
+        d_helds: Array,
+    ) -> None:
+        agent, chunk = i // kept.shape[2], i % kept.shape[2]
+        d_output, d_state = thread.local.array(n, np.float32), thread.local.array(n, np.float32)
+        d_held = thread.local.array(width, np.float32)
+        for j in range(n):
+            d_output[j] = d_state[j] = ZERO
+        for t in range(kept.shape[1] - 1, -1, -1):
+            for j in range(n):
+                d_output[j] += d_outputs[agent, t, chunk, j]
+            at = (agent, t, chunk)
+            retreat(kept[at], before[at], d_output, d_state, d_given[at], d_held)
+            recur_back(d_held, transposed[agent], d_output)
+            for j in range(width):
+                d_helds[agent, t, chunk, j] = d_held[j]
+
+    return Kernel(forward), Kernel(backward)
+
+
+class Scan(torch.autograd.Function):
+    """A cell's outputs from zero memory, given the input's share of each gate.
+
+    `given` is [agents, steps, chunks, gates], `weight` [agents, units, gates], `bias` [agents, gates].
+    """
+
+    @staticmethod
+    def forward(ctx: Any, given: Tensor, weight: Tensor, bias: Tensor, cell: str) -> Tensor:
+        agents, steps, chunks, _ = given.shape
+        units = weight.shape[1]
+        outputs = given.new_empty(agents, steps, chunks, units)
+        kept = given.new_empty(agents, steps, chunks, KEPT[cell] * units)
+        forward, ctx.kernel = _kernels(cell, units, given.device)
+        inputs = (tensor.detach().contiguous() for tensor in (given, weight.flatten(1), bias))
+        forward(agents * chunks, *inputs, outputs, kept)
+        ctx.save_for_backward(weight, outputs, kept)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        weight, outputs, kept = ctx.saved_tensors
+        agents, steps, chunks, _ = outputs.shape
+        before = torch.nn.functional.pad(outputs[:, :-1], (0, 0, 0, 0, 1, 0))
+        d_given, d_held = outputs.new_empty(2, agents, steps, chunks, weight.shape[2])
+        transposed = weight.detach().mT.contiguous().flatten(1)
+        ctx.kernel(
+            agents * chunks, gradients[0].contiguous(), transposed, before, kept, d_given, d_held
+        )
+        d_held = d_held.flatten(1, 2)
+        return d_given, before.flatten(1, 2).mT @ d_held, d_held.sum(dim=1), None

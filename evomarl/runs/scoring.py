@@ -1,0 +1,48 @@
+"""Score a team on episodes that training never sees."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from evomarl.envs import Environment
+from evomarl.envs.hosted import Hosted
+from evomarl.kernels.random import derive_seed
+from evomarl.policies import Team
+from evomarl.rollout import Engine
+from evomarl.rollout.stepped import SteppedEngine
+
+#: Episodes for a point on a curve, and for the final score, on a random game.
+COMPILED_EPISODES, HOSTED_EPISODES = (200, 2000), (10, 100)
+
+
+class Score(NamedTuple):
+    mean: float
+    stderr: float
+    episodes: int
+
+
+def episode_count(environment: Environment, asked: int | None, final: bool) -> int:
+    if environment.deterministic:
+        return 1
+    return (
+        asked or (HOSTED_EPISODES if isinstance(environment, Hosted) else COMPILED_EPISODES)[final]
+    )
+
+
+def score(engine: Engine, weights: Tensor, count: int, seed: int) -> Score:
+    episodes = torch.arange(count, device=engine.device)
+    returns = engine.play(weights[None], torch.zeros_like(episodes), episodes, seed).returns
+    stderr = float(returns.std()) / math.sqrt(count) if count > 1 else 0.0
+    return Score(float(returns.mean()), stderr, count)
+
+
+def final_score(environment: Environment, team: Team, asked: int | None, seed: int) -> Score:
+    """Through the torch module, on the CPU and with no cycle skipped: a check on the kernels."""
+    engine = SteppedEngine(environment, team, torch.device("cpu"), skip_cycles=False)
+    try:
+        count = episode_count(environment, asked, final=True)
+        return score(engine, team.pack(), count, derive_seed(seed, "final score"))
+    finally:
+        engine.close()
