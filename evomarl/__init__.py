@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evomarl.api import load_policy, make_env, make_problem, train
+    from evomarl.api import gymnasium_env, load_policy, make_env, make_problem, parallel_env, train
 
-__all__ = ["load_policy", "make_env", "make_problem", "train"]
+__all__ = ["gymnasium_env", "load_policy", "make_env", "make_problem", "parallel_env", "train"]
 
 
 def __getattr__(name: str) -> Any:

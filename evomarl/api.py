@@ -56,3 +56,17 @@ def make_problem(
     environment = make_environment(config["env"])
     team = make_team(environment.agents, config["policy"], seed)
     return TeamProblem(Arena(make_engine(environment, team, pick_device(device)), seed), **options)
+
+
+def parallel_env(name: str, render_mode: str | None = None, **options: Any) -> Any:
+    """A built-in game as a PettingZoo ParallelEnv."""
+    from evomarl.envs.parallel import ParallelGame
+
+    return ParallelGame(make_env(name, **options), render_mode)
+
+
+def gymnasium_env(name: str, render_mode: str | None = None, **options: Any) -> Any:
+    """A built-in game with one agent, as a Gymnasium Env."""
+    from evomarl.envs.exports import GymnasiumGame
+
+    return GymnasiumGame(make_env(name, **options), render_mode)

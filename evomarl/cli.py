@@ -13,10 +13,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from evomarl import sweeps
-from evomarl.commands import COMMANDS
 from evomarl.configs import CONF_DIR, one_line_errors, plain
 from evomarl.errors import EvomarlError, SettingError
 from evomarl.runs.folder import RESULT, RunFolder
+
+COMMANDS = ("resume", "evaluate", "replay", "export", "report", "solve")
 
 
 def _one_line(error: Exception) -> str:
@@ -61,9 +62,10 @@ def _train() -> int:
 def _sub_command(name: str, words: list[str]) -> int:
     import pydantic
 
+    from evomarl import commands
     from evomarl.settings import checking
 
-    command = COMMANDS[name]
+    command = getattr(commands, name)
     usage = inspect.getdoc(command) or ""
     if {"-h", "--help"} & set(words):
         print(usage)

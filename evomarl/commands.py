@@ -1,17 +1,18 @@
 """The sub-commands. Each docstring is its help, and each keyword argument a `name=value` word."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from evomarl import sweeps
-from evomarl.errors import SettingError
 from evomarl.runs import folder as files
 from evomarl.runs.folder import RunFolder
+from evomarl.settings import Count, Real, Whole
 
 
-def resume(directory: Path, *, trust: bool = False, jobs: int = 1, **changes: Any) -> int:
+def resume(directory: Path, *, trust: bool = False, jobs: Count = 1, **changes: Any) -> int:
     """python -m evomarl resume DIR [budget.episodes=N ...] [device=D] [jobs=N] [trust=true]
 
     Go on with a run, or with a sweep's unfinished jobs, `jobs` at a time. A finished run goes on
@@ -20,8 +21,6 @@ def resume(directory: Path, *, trust: bool = False, jobs: int = 1, **changes: An
     from evomarl import console, experiment
 
     folder = RunFolder(directory)
-    if jobs < 1:
-        raise SettingError(f"jobs={jobs}: should be at least 1")
     if not folder.has(files.CONFIG):
         errors = sweeps.finish(folder, changes, trust, jobs)
         for error in errors:
@@ -41,6 +40,87 @@ def resume(directory: Path, *, trust: bool = False, jobs: int = 1, **changes: An
     return 0
 
 
-COMMANDS: dict[str, Callable[..., int | None]] = {
-    command.__name__: command for command in (resume,)
-}
+def evaluate(
+    directory: Path,
+    *,
+    real: bool = False,
+    episodes: Annotated[Count, Field(ge=2)] | None = None,
+    seed: Whole = 1_000_003,
+    env: dict[str, Any] | None = None,
+    trust: bool = False,
+) -> None:
+    """python -m evomarl evaluate DIR [real=true] [episodes=N] [seed=S] [env.OPTION=V] [trust=true]
+
+    Score a saved team on fresh episodes. With real=true it plays the real ma-gym package.
+    """
+    from evomarl.analysis import evaluation
+    from evomarl.analysis.saved_run import open_run
+    from evomarl.console import describe_return
+
+    run = open_run(RunFolder(directory), trust, env)
+    score = evaluation.evaluate(run, episodes, seed, real)
+    print(
+        f"return {describe_return(score.as_result() | {'milestones': run.environment.milestones})}"
+    )
+
+
+def replay(
+    directory: Path, *, out: Path | None = None, seed: Whole = 0, trust: bool = False
+) -> None:
+    """python -m evomarl replay DIR [out=FILE] [seed=S] [trust=true]
+
+    Write one episode of a saved team as a GIF, by default to DIR/replay.gif.
+    """
+    from evomarl.analysis.replay import write_replay
+    from evomarl.analysis.saved_run import open_run
+
+    out = out or directory / "replay.gif"
+    value = write_replay(open_run(RunFolder(directory), trust), out, seed)
+    print(f"wrote {out}, an episode with return {value:.2f}")
+
+
+def export(directory: Path, *, out: Path | None = None, trust: bool = False) -> None:
+    """python -m evomarl export DIR [out=FILE] [trust=true]
+
+    Write a team that runs with torch alone, by default to DIR/team.pt2.
+    """
+    from evomarl.analysis.export import write_export
+    from evomarl.runs.saved_team import load_team
+
+    out = out or directory / "team.pt2"
+    write_export(load_team(RunFolder(directory), trust), out)
+    print(f"wrote {out}")
+
+
+def report(
+    *directories: Path,
+    out: Path | None = None,
+    target: Real | None = None,
+    heat: tuple[str, str] | None = None,
+    trust: bool = False,
+) -> None:
+    """python -m evomarl report DIR... [out=DIR] [target=RETURN] [heat=[A,B]] [trust=true]
+
+    Compare all the runs under the folders in one HTML page, by default in report/ under the first.
+    `heat` names the two settings of the heat map.
+    """
+    from evomarl.analysis.report import write_report
+
+    print(
+        f"wrote {write_report(directories, out or directories[0] / 'report', target, heat, trust)}"
+    )
+
+
+def solve(game: str, *, only: Whole | None = None, env: dict[str, Any] | None = None) -> None:
+    """python -m evomarl solve ENV [only=AGENT] [env.OPTION=V]
+
+    Find the exact optimum of a small deterministic game, and a plan that earns it. With only=0,
+    every agent but the first idles.
+    """
+    from evomarl.api import make_env
+    from evomarl.envs.solver import Solver
+
+    plan = Solver(make_env(game, **env or {}), only).solve()
+    print(f"optimum {plan.value:g} in {len(plan.actions)} steps")
+    for agent, actions in enumerate(plan.actions.T):
+        print(f"agent {agent}: {' '.join(map(str, actions))}")

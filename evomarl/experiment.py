@@ -228,13 +228,7 @@ class Experiment:
         final = final_score(self.environment, self.arena.team, asked, self.settings.seed)
         if not math.isfinite(final.mean):
             raise TrainingError(f"the best team's return is {final.mean}; check the rewards")
-        if self.environment.deterministic:
-            return {"return": final.mean}
-        return {
-            "return": final.mean,
-            "return_stderr": final.stderr,
-            "return_episodes": final.episodes,
-        }
+        return final.as_result()
 
     def _result(self, status: str, reason: str, seconds: float) -> Result:
         return {

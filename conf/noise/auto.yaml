@@ -1,4 +1,2 @@
-name: fixed
-_target_: evomarl.evolution.noise.fixed.Fixed
-episodes: 10
-share: all  # who plays the same episodes: all, rivals or none
+name: auto
+_target_: evomarl.evolution.noise.auto.Auto

@@ -113,4 +113,5 @@ def checkers(
         clock_input=own_inputs if clock else None,
         picture=_picture,
         most_to_come=_most_to_come if step_cost <= 0 else None,
+        idle_cost=-2 * step_cost if step_cost <= 0 else None,
     )

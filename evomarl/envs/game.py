@@ -77,3 +77,5 @@ class Game(Environment):
     picture: Callable[[Array], Picture] | None = None
     #: For the solver only: an upper bound on the return still to come, for each row of states.
     most_to_come: Callable[[np.ndarray], np.ndarray] | None = None
+    #: For the solver only: a step in which all agents idle changes nothing, and costs at most this.
+    idle_cost: float | None = None

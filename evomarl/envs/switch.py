@@ -100,4 +100,5 @@ def switch(
         finished=finished,
         picture=picture,
         most_to_come=most_to_come if step_cost <= 0 else None,
+        idle_cost=-n_agents * step_cost if step_cost <= 0 else None,
     )

@@ -19,8 +19,8 @@ class TeamProblem(Problem):
     """Evaluates whole populations in an arena, for EvoTorch's searchers as well as ours.
 
     `bounds` only says where the first solutions are drawn, since CMA-ES and its kin refuse hard
-    bounds. On a random game `evaluate` averages `episodes` fresh episodes that the batch shares,
-    and `compare` spends episodes as `noise` sees fit.
+    bounds. On a random game, `noise` decides how many fresh episodes each solution plays. Without
+    one, each plays `episodes`, the same for the whole batch.
     """
 
     def __init__(
@@ -29,7 +29,6 @@ class TeamProblem(Problem):
         self.arena = arena
         self.noisy = not arena.environment.deterministic
         self.noise = noise or Fixed(episodes=episodes, share="all")
-        self._episodes = episodes if self.noisy else 1
         self._rows = torch.empty(0, dtype=torch.int64)
         super().__init__(
             "max",
@@ -52,7 +51,7 @@ class TeamProblem(Problem):
         if self._rows.shape[0] != values.shape[0]:
             self._rows = torch.arange(values.shape[0], device=self.device)
         if self.noisy:
-            return self.arena.sample(values, self._rows, self._episodes).mean(dim=1)
+            return self.compare(values, self._rows[None], max(1, len(values) // 2)).means[0]
         # Any ids will do on a deterministic game.
         returns = self.arena.play(values, self._rows, self._rows).returns
         return returns.nan_to_num_(-math.inf, -math.inf, -math.inf)

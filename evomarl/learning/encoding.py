@@ -1,6 +1,139 @@
-from evomarl.settings import Settings
+"""Fit the frozen encoders that stand in front of a policy, on random play before training."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evomarl.envs import Environment
+from evomarl.errors import SettingError
+from evomarl.kernels.random import derive_seed
+from evomarl.learning.adam import Adam
+from evomarl.machine import CPU, require_memory
+from evomarl.policies import Architecture, Network, make_team
+from evomarl.policies.encoder import Encoder
+from evomarl.policies.network import split_weights
+from evomarl.rollout import Arena, make_engine
+from evomarl.settings import Count, NonNegative, Settings
+
+VAE_BATCH, VAE_LEARNING_RATE = 256, 3e-3
 
 
 class Identity(Settings):
-    def fit(self, environment, seed):
+    def fit(
+        self, environment: Environment, seed: int
+    ) -> tuple[list[Encoder] | None, dict[str, Any] | None]:
+        """Each agent's encoder, and the state of the arena whose play it took."""
         return None, None
+
+
+class Fitted(Identity):
+    episodes: Count
+
+    def fit(self, environment: Environment, seed: int) -> tuple[list[Encoder], dict[str, Any]]:
+        agents = environment.agents
+        needed = 16 * self.episodes * environment.max_steps * sum(agent.inputs for agent in agents)
+        require_memory(needed, CPU, f"encoder.episodes={self.episodes}")
+        team = make_team(agents, {"_target_": "evomarl.policies.Network", "bias": False})
+        arena = Arena(make_engine(environment, team, CPU), seed)
+        try:
+            outcomes, tape = arena.record(torch.zeros(team.size), self.episodes, exploration=1.0)
+        finally:
+            arena.engine.close()
+        played = tape.played(outcomes.lengths)
+        now, then = tape.observations[:, :-1][played], tape.observations[:, 1:][played]
+        pairs = [(now[:, i, : a.inputs], then[:, i, : a.inputs]) for i, a in enumerate(agents)]
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(seed, "encoder"))
+            return self.encoders(pairs), arena.state_dict()
+
+    def encoders(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Encoder]:
+        """`pairs` holds each agent's observations, and those that followed them."""
+        return [self.encoder(now, then) for now, then in pairs]
+
+    def encoder(self, now: Tensor, then: Tensor) -> Encoder:
+        raise NotImplementedError
+
+
+def _affine(centre: Tensor, matrix: Tensor) -> Encoder:
+    inputs, outputs = matrix.shape
+    weights = torch.cat([matrix.flatten(), -centre @ matrix])
+    return Encoder(
+        inputs, architecture={"inputs": inputs, "outputs": outputs, "bias": True}, weights=weights
+    )
+
+
+class Normalise(Fitted):
+    def encoder(self, now: Tensor, then: Tensor) -> Encoder:
+        spread = now.std(dim=0, correction=0)
+        steady = spread < 1e-6  # Such an input passes through, and can serve as a bias.
+        return _affine(now.mean(dim=0) * ~steady, torch.diag(1 / spread.masked_fill(steady, 1)))
+
+
+class Varying(Fitted):
+    """Drops the inputs that never varied for any agent, but for one per agent to serve as a bias."""
+
+    def encoders(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Encoder]:
+        useful = []
+        for now, _ in pairs:
+            varies = now.amin(dim=0) != now.amax(dim=0)
+            steady = (~varies & (now[0] != 0)).nonzero()[:1, 0]
+            useful.append({*varies.nonzero()[:, 0].tolist(), *steady.tolist()})
+        if len({now.shape[1] for now, _ in pairs}) == 1:  # One choice for all keeps them fusable.
+            useful = [set().union(*useful)] * len(pairs)
+        return [
+            Encoder(now.shape[1], tuple(sorted(kept)))
+            for (now, _), kept in zip(pairs, useful, strict=True)
+        ]
+
+
+class PCA(Fitted):
+    size: Count
+
+    def encoder(self, now: Tensor, then: Tensor) -> Encoder:
+        if self.size > now.shape[1]:
+            raise SettingError(
+                f"encoder.size={self.size}: should be at most the {now.shape[1]} inputs"
+            )
+        _, axes = torch.linalg.eigh(torch.atleast_2d(now.double().T.cov()))
+        return _affine(now.mean(dim=0), axes.flip(1)[:, : self.size].float())
+
+
+class VAE(Fitted):
+    """The thesis's proposal (Kingma and Welling 2014). The policy sees the mean of the code."""
+
+    size: Count
+    hidden: Count
+    beta: NonNegative
+    predict: bool
+    updates: Count
+
+    def encoder(self, now: Tensor, then: Tensor) -> Encoder:
+        wanted = torch.cat([now, then], dim=1) if self.predict else now
+        layers: dict[str, Any] = {"bias": True, "hidden": (self.hidden,), "activation": "relu"}
+        networks = (
+            Network(now.shape[1], 2 * self.size, **layers),
+            Network(self.size, wanted.shape[1], **layers),
+        )
+        (coder, decoder), start = (
+            (n.architecture for n in networks),
+            [p for n in networks for p in n.parameters()],
+        )
+        weights = torch.nn.utils.parameters_to_vector(start).detach().requires_grad_()
+        optimiser = Adam(weights, VAE_LEARNING_RATE)
+        for rows in torch.randint(len(now), (self.updates, VAE_BATCH)):
+            coding, decoding = weights.split([coder.size, decoder.size])
+            mean, log_variance = coder.feed(split_weights(coding, coder.shapes), now[rows]).chunk(
+                2, dim=1
+            )
+            code = mean + (log_variance / 2).exp() * torch.randn_like(mean)
+            error = decoder.feed(split_weights(decoding, decoder.shapes), code) - wanted[rows]
+            divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
+            optimiser.descend((error.square().sum() + self.beta * divergence) / VAE_BATCH)
+
+        fitted = split_weights(weights.detach()[: coder.size], coder.shapes)
+        kept = [p[:, : self.size] if name.startswith("head") else p for name, p in fitted.items()]
+        mean_only = Architecture(inputs=now.shape[1], outputs=self.size, **layers).model_dump()
+        return Encoder(
+            now.shape[1], architecture=mean_only, weights=torch.cat([p.flatten() for p in kept])
+        )

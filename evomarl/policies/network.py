@@ -19,7 +19,7 @@ TIE = 1e-9
 #: is not 0.5, because half-open gates land exactly halfway between two steps.
 MEMORY_GRID, MEMORY_OFFSET = 2.0**24, 0.499
 
-ACTIVATIONS = {"sigmoid": torch.sigmoid, "tanh": torch.tanh, "relu": torch.relu}
+ACTIVATIONS = {"sigmoid": torch.sigmoid_, "tanh": torch.tanh_, "relu": torch.relu_}
 GATES = {"gru": 3, "lstm": 4}
 
 Width = Annotated[Count, Field(le=4096)]

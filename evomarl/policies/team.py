@@ -81,6 +81,13 @@ class Team(nn.Module):
         parameters = [split_weights(piece, shapes) for piece, shapes in pieces]
         return parameters * len(self.agents) if self.shared else parameters
 
+    @property
+    def has_memory(self) -> bool:
+        _, memory = self(
+            torch.zeros(1, len(self.agents), max(agent.inputs for agent in self.agents))
+        )
+        return any(held is not None for held in memory)
+
     def network(self, agent: int) -> nn.Module:
         return self.networks[0 if self.shared else agent]
 

@@ -78,10 +78,10 @@ class SteppedEngine(Engine):
     @cached_property
     def _fastest_batch(self) -> EpisodeBatch:
         game = self.environment
-        if self._skip_cycles and isinstance(game, Game) and can_skip_cycles(game):
-            _, memory = self.team(torch.zeros(1, len(game.agents), game.agents[0].inputs))
-            if all(held is None for held in memory):
-                return GameBatch(game, self.device, skip_cycles=True)
+        skippable = isinstance(game, Game) and can_skip_cycles(game) and not self.team.has_memory
+        if self._skip_cycles and skippable:
+            assert isinstance(game, Game)
+            return GameBatch(game, self.device, skip_cycles=True)
         return self._batch
 
     def play(self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int) -> Outcomes:

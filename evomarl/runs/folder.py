@@ -74,8 +74,10 @@ def require_trust(config: Mapping[str, Any], source: Path, trust: bool) -> None:
     for group, node in config.items():
         if not isinstance(node, Mapping):
             continue
-        name = node.get("_target_")
-        foreign = name is not None and name not in built_in_targets()
+        name = node.get("descriptor") or node.get("_target_")
+        foreign = bool(node.get("descriptor")) or (
+            name is not None and name not in built_in_targets()
+        )
         # An outside environment's id and arguments can name a module, or a file to load.
         if not foreign and "library" in node:
             name = str(node.get("id"))

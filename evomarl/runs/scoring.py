@@ -1,7 +1,7 @@
 """Score a team on episodes that training never sees."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +21,11 @@ class Score(NamedTuple):
     mean: float
     stderr: float
     episodes: int
+
+    def as_result(self) -> dict[str, Any]:
+        if self.episodes == 1:
+            return {"return": self.mean}
+        return {"return": self.mean, "return_stderr": self.stderr, "return_episodes": self.episodes}
 
 
 def episode_count(environment: Environment, asked: int | None, final: bool) -> int:

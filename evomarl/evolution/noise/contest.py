@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 #: Who plays the same episodes: all candidates, those that compete with each other, or none.
@@ -41,3 +42,9 @@ class Noise:
 
     def judge(self, contest: Contest) -> Verdict:
         raise NotImplementedError
+
+
+def tiered(tiers: Tensor, means: Tensor) -> Tensor:
+    """Scores that order candidates by tier, then by mean. Equal means in a tier stay tied."""
+    ranks = torch.searchsorted(means.sort(dim=1).values, means.contiguous())
+    return (tiers * means.shape[1] + ranks).double()

@@ -1,0 +1,9 @@
+# @package _global_
+default_budget: {episodes: 1_000_000, seconds: 60}
+algo:
+  name: cmaes
+  _target_: evomarl.evolution.cmaes.CMASettings
+  popsize: null  # 4 + 3 ln d
+  sigma: 1
+  covariance: auto  # or full, separable
+  patience: 200  # flat generations before a restart, on a deterministic game

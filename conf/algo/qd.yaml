@@ -1,0 +1,18 @@
+# @package _global_
+default_budget: {episodes: 100_000_000, seconds: 60}
+algo:
+  name: qd
+  _target_: evomarl.evolution.qd.QDSettings
+  popsize: 4096
+  parents: 256
+  cells: 32768
+  bounds: 7
+  most_redrawn: 16
+  de_share: 0.1
+  F: 0.7
+  CR: 0.1
+  greed: 20
+  descriptor: null  # a function from Outcomes to behaviours; null is the final state
+  resolution: 0.1
+  episodes: 10
+  patience: null

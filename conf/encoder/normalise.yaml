@@ -1,0 +1,3 @@
+name: normalise
+_target_: evomarl.learning.encoding.Normalise
+episodes: 100

@@ -1,0 +1,3 @@
+name: varying
+_target_: evomarl.learning.encoding.Varying
+episodes: 500

@@ -1,0 +1,6 @@
+name: combined
+_target_: evomarl.evolution.noise.races.Race
+bound: combined
+delta: 0.05
+max_episodes: 50
+share: none

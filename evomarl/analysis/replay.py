@@ -1,0 +1,45 @@
+"""One episode of a saved team, as a GIF."""
+
+import io
+from pathlib import Path
+
+import torch
+
+from evomarl.analysis.saved_run import SavedRun
+from evomarl.envs import Game
+from evomarl.envs.batch import GameBatch
+from evomarl.envs.game import REWARD_UNITS
+from evomarl.envs.picture import render
+from evomarl.errors import SettingError
+from evomarl.machine import CPU
+from evomarl.runs.folder import write_whole
+
+MOST_FRAMES, SECONDS, LAST_FRAME_MS = 250, 10, 2000
+
+
+@torch.no_grad()
+def write_replay(run: SavedRun, path: Path, seed: int) -> float:
+    """Returns the episode's return."""
+    game = run.environment
+    if not isinstance(game, Game) or game.picture is None:
+        raise SettingError(f"env={run.config['env']['name']} has no picture to replay")
+    batch, memory = GameBatch(game, CPU), None
+    batch.reset(seed, torch.zeros(1, dtype=torch.int64))
+    moments = [(batch.states[0].numpy().copy(), 0.0)]
+    while not batch.endings[0]:
+        actions, memory = run.team(batch.observations, memory)
+        batch.step(actions)
+        moments.append((batch.states[0].numpy().copy(), float(batch.totals[0]) / REWARD_UNITS))
+
+    last = len(moments) - 1
+    shown = [*range(0, last, -(-last // MOST_FRAMES)), last]
+    frames = [
+        render(game.picture(moments[t][0]), f"step {t}   return {moments[t][1]:.2f}") for t in shown
+    ]
+    durations = [min(300, max(40, 1000 * SECONDS // len(frames)))] * (len(frames) - 1) + [
+        LAST_FRAME_MS
+    ]
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    write_whole(path, gif.getvalue())
+    return moments[-1][1]

@@ -1,0 +1,55 @@
+"""The compiled games through PettingZoo's parallel API. It needs the pettingzoo extra."""
+
+from typing import Any
+
+import numpy as np
+
+from evomarl.envs.exports import OneEpisode
+from evomarl.envs.game import Environment
+from evomarl.errors import SettingError
+
+try:
+    from pettingzoo import ParallelEnv
+except ImportError as error:
+    raise SettingError('PettingZoo is missing; run pip install ".[pettingzoo]"') from error
+
+
+class ParallelGame(ParallelEnv):
+    """An agent that finishes early, as in Switch, is terminated and leaves `agents`."""
+
+    metadata = {"name": "evomarl", "render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, game: Environment, render_mode: str | None = None) -> None:
+        self._episode, self.render_mode = OneEpisode(game, render_mode), render_mode
+        self.possible_agents = [f"agent_{index}" for index in range(len(game.agents))]
+        self.agents: list[str] = []
+        self._spaces = {name: self._episode.spaces() for name in self.possible_agents}
+        self._rng = np.random.default_rng()
+
+    def observation_space(self, agent: str) -> Any:
+        return self._spaces[agent][0]
+
+    def action_space(self, agent: str) -> Any:
+        return self._spaces[agent][1]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self.agents = list(self.possible_agents)
+        seen = self._episode.reset(self._rng)
+        return dict(zip(self.agents, seen, strict=True)), {name: {} for name in self.agents}
+
+    def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        idle = np.zeros(self._episode.game.agents[0].action_width)
+        given = [np.ravel(actions[n]) if n in self.agents else idle for n in self.possible_agents]
+        seen, rewards, over, out_of_time = self._episode.step(given)
+        live = {name: self.possible_agents.index(name) for name in self.agents}
+        terminated = {name: over or self._episode.finished(i) for name, i in live.items()}
+        truncated = {name: out_of_time and not terminated[name] for name in live}
+        self.agents = [name for name in live if not (terminated[name] or truncated[name])]
+        observations = {name: seen[i] for name, i in live.items()}
+        earned = {name: rewards[i] for name, i in live.items()}
+        return observations, earned, terminated, truncated, {name: {} for name in live}
+
+    def render(self) -> Any:
+        return self._episode.render()

@@ -1,0 +1,157 @@
+"""CMA-ES (Hansen 2016) on EvoTorch's, ranked by a noise handler, with IPOP restarts."""
+
+import math
+from typing import Any, Literal
+
+import evotorch.algorithms
+import torch
+from torch import Tensor
+
+from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.errors import SettingError
+from evomarl.evolution.problem import TeamProblem
+from evomarl.evolution.searcher import Searcher, finite_mean
+from evomarl.kernels.random import derive_seed
+from evomarl.machine import require_memory
+from evomarl.settings import Count, Positive, Size, resolve_size
+
+#: Above this many weights, `covariance=auto` keeps only the diagonal.
+FULL_COVARIANCE_LIMIT = 500
+#: A step size this many times larger or smaller than at the start has run away or converged.
+SIGMA_RANGE = 1e6
+MOST_DOUBLINGS = 6
+_DISTRIBUTION = ("m", "sigma", "C", "A", "p_sigma", "p_c", "_steps_count")
+
+
+class CMASettings(AlgorithmSettings):
+    popsize: Size | None
+    sigma: Positive
+    covariance: Literal["auto", "full", "separable"]
+    patience: Count | None
+
+    def start(self, context: Context) -> "RestartingCMAES":
+        return RestartingCMAES(TeamProblem.for_run(context, self.sigma), self, context.init)
+
+
+class RacedCMAES(evotorch.algorithms.CMAES):
+    """One descent of CMA-ES, whose candidates `TeamProblem.compare` ranks."""
+
+    def __init__(self, problem: TeamProblem, **settings: Any) -> None:
+        super().__init__(problem, **settings)
+        self._rivals = torch.arange(self.popsize, device=problem.device)[None]
+        # pycma's lazy gap. EvoTorch factorises five times as often, for most of a generation's time.
+        gap = 0.5 / (problem.solution_length * float(self.c_1 + self.c_mu))
+        self.decompose_C_freq = 1 if self.separable else max(1, int(gap))
+
+    def get_population_weights(self, xs: Tensor) -> Tensor:
+        self.candidates = xs.contiguous()
+        self.means, scores = (
+            line[0] for line in self.problem.compare(self.candidates, self._rivals, self.mu)
+        )
+        self._population.set_values(xs)
+        self._population.set_evals(self.means)
+        order = scores.argsort(descending=True, stable=True)
+        return torch.empty_like(self.weights).index_copy_(0, order, self.weights)
+
+    def update_C(self, zs: Tensor, ys: Tensor, assigned_weights: Tensor, h_sig: Tensor) -> None:
+        """Equations 46 and 47 of the tutorial. EvoTorch's builds a popsize x d x d tensor."""
+        scaled = assigned_weights * len(self.m) / zs.square().sum(dim=1)
+        weights = self.c_mu * torch.where(assigned_weights > 0, assigned_weights, scaled)
+        stalled = (1 - h_sig) * self.c_c * (2 - self.c_c)
+        decay = 1 + self.c_1 * (stalled - 1) - self.c_mu * self.weights.sum()
+        steps = torch.cat([self.p_c[None], ys])
+        weighted = torch.cat([self.c_1 * self.p_c[None], weights[:, None] * ys])
+        self.C.mul_(decay)
+        if self.separable:
+            self.C.add_((steps * weighted).sum(dim=0))
+        else:
+            self.C.addmm_(steps.T, weighted)
+
+
+class RestartingCMAES(Searcher):
+    """Starts again with twice the population when a descent stalls (Auger and Hansen 2005)."""
+
+    saved = ("restarts", "_record", "_flat", "_mean")
+
+    def __init__(
+        self, problem: TeamProblem, settings: CMASettings, init: Tensor | None = None
+    ) -> None:
+        super().__init__(problem)
+        self._prepare(problem)
+        self._report_best()
+        self.settings, d = settings, problem.solution_length
+        self._separable = settings.covariance == "separable" or (
+            settings.covariance == "auto" and d > FULL_COVARIANCE_LIMIT
+        )
+        self._popsize = resolve_size(settings.popsize or 4 + int(3 * math.log(d)), d)
+        if self._popsize < 4:
+            raise SettingError(f"algo.popsize={self._popsize}: should be at least 4 for CMA-ES")
+        needed = 4 * d * (8 * self._popsize + (0 if self._separable else 6 * d))
+        require_memory(needed, problem.device, f"CMA-ES with {self._popsize} x {d} weights")
+        self.restarts, self._mean = 0, torch.zeros(())
+        self._descend(init)
+
+    def _descend(self, centre: Tensor | None = None) -> None:
+        problem = self.problem
+        self.descent = RacedCMAES(
+            problem,
+            stdev_init=self.settings.sigma,
+            popsize=self._popsize * 2 ** min(self.restarts, MOST_DOUBLINGS),
+            center_init=problem.make_zeros(problem.solution_length) if centre is None else centre,
+            separable=self._separable,
+            # Negative weights can take a diagonal below zero, where a full matrix is guarded.
+            active=not self._separable,
+        )
+        self._record, self._flat = -math.inf, 0
+
+    def _step(self) -> None:
+        descent = self.descent
+        self.problem.manual_seed(derive_seed(self._seed, self._steps_count))
+        try:
+            descent.step()
+            broken = False
+        except torch.linalg.LinAlgError:  # The covariance is too ill-conditioned for float32.
+            broken = True
+        self._mean = descent.means
+        if not self._noisy:
+            self._elite.offer(descent.candidates, descent.means)
+        self._flat += 1
+        if broken or (self._steps_count % 10 == 0 and self._stalled()):
+            if self._noisy and descent.m.isfinite().all():
+                self._elite.hold_tournament(self.problem.arena, descent.m[None])
+            self.restarts += 1
+            self._descend()
+        elif self._noisy and self._elite.tournament_due(self.problem.arena):
+            self._elite.hold_tournament(self.problem.arena, descent.m[None])
+
+    def _stalled(self) -> bool:
+        if not 1 / SIGMA_RANGE < self._spread() / self.settings.sigma < SIGMA_RANGE:
+            return True
+        if self._noisy or self.settings.patience is None:
+            return False
+        if (best := float(self.descent.means.max())) > self._record:
+            self._record, self._flat = best, 0
+        return self._flat >= self.settings.patience
+
+    def _spread(self) -> float:
+        variances = self.descent.C if self._separable else self.descent.C.diagonal()
+        return float(self.descent.sigma * variances.mean().sqrt())
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            "mean_return": finite_mean(self._mean),
+            "diversity": self._spread(),
+            "popsize": self.descent.popsize,
+            "restarts": self.restarts,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        descent = {name.lstrip("_"): getattr(self.descent, name) for name in _DISTRIBUTION}
+        return {**super().state_dict(), "descent": descent}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.restarts = state["restarts"]
+        self._descend()
+        super().load_state_dict(state)
+        for name in _DISTRIBUTION:
+            setattr(self.descent, name, state["descent"][name.lstrip("_")])
