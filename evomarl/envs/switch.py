@@ -19,7 +19,7 @@ HOME_REWARD = 5.0
 # By (agents, step cost, step limit). The tests derive these with the solver.
 MILESTONES = {
     (2, -0.1, 50): {"optimum": 8.3, "one agent alone": -0.6},
-    (4, -0.1, 50): {"optimum": 16.1, "one agent alone": -10.5},
+    (4, -0.1, 50): {"optimum": 16.1, "one agent alone": -10.6},
 }
 
 

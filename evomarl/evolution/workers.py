@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import site
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ from evomarl.rollout import Engine, Outcomes, Trajectories
 #: Pieces per worker, so that one that draws short episodes can take on more.
 PIECES_PER_WORKER = 2
 RESTARTS = 10
+# Ray remembers the first token that a process uses, so every private Ray here has the same one.
+_TOKEN = secrets.token_hex(32)
 
 
 class _Stage(Problem):
@@ -94,6 +97,7 @@ def _start_private_ray(workers: int, stack: ExitStack) -> None:
     home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray")))
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     private = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    private["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
     stack.enter_context(mock.patch.dict(os.environ, private))
     # EvoTorch has imported Ray already, and Ray read the switch then.
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))

@@ -1,0 +1,1 @@
+"""Speed ratios against peers, and learning studies. Not part of the installed package."""

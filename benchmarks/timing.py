@@ -1,0 +1,48 @@
+"""Measure ours and a peer side by side."""
+
+import statistics
+import tempfile
+import time
+from typing import NamedTuple
+
+import evomarl
+
+REPEATS = 3
+
+
+class Ratio(NamedTuple):
+    name: str
+    unit: str
+    ours: float
+    peer: float
+    target: float
+    note: str = ""
+
+    def row(self):
+        ratio = self.ours / self.peer
+        verdict = "" if ratio >= self.target else " MISSED"
+        figures = f"{self.ours:,.0f} | {self.peer:,.1f} | {ratio:,.1f}{verdict} | {self.target:,g}"
+        return f"| {self.name} | {self.unit} | {figures} | {self.note} |"
+
+
+HEADER = "| work | per second | ours | peer | ratio | target | note |\n" + "| --- " * 7 + "|"
+
+
+def rate(work, seconds=1.0):
+    """How many units a second `work` does. It returns the units that one call did."""
+    started, done = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < seconds:
+        done += work()
+    return done / elapsed
+
+
+def medians(*measures, repeats=REPEATS):
+    """Each measure's median, taken in turns so that a slow spell of the machine hits all alike."""
+    rounds = [[measure() for measure in measures] for _ in range(repeats)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def train(overrides):
+    """A whole run, logging and checkpoints included."""
+    with tempfile.TemporaryDirectory() as folder:
+        return evomarl.train("device=cpu", *overrides.split(), run_dir=folder)

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import evomarl
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def train(tmp_path):
+    """`evomarl.train` on overrides in one string, each run in a folder of its own."""
+
+    def run(overrides="", **settings):
+        folder = tmp_path / f"run {len(list(tmp_path.iterdir()))} é"
+        return evomarl.train("device=cpu", *overrides.split(), run_dir=folder, **settings)
+
+    return run
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """The real command, in a process of its own."""
+
+    def run(*words, wait=True, **environment):
+        command = [sys.executable, "-m", "evomarl", *map(str, words)]
+        root = os.fspath(Path(__file__).parent.parent)
+        options = {
+            "cwd": tmp_path,
+            "text": True,
+            "env": {**os.environ, "PYTHONPATH": root, **environment},
+        }
+        if wait:
+            return subprocess.run(command, capture_output=True, check=False, timeout=300, **options)
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+
+    return run
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """A sub-command in this process. Gives its exit status and all that it printed."""
+    from evomarl.cli import main
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["evomarl", *map(str, words)])
+        capsys.readouterr()
+        status = main()
+        return status, "".join(capsys.readouterr())
+
+    return run

@@ -1,0 +1,54 @@
+"""Small jobs that between them launch every kernel, for every game, policy and algorithm."""
+
+import contextlib
+
+import torch
+
+from evomarl.configs import presets
+from evomarl.experiment import Experiment
+from tests.helpers import GAMES, config
+
+TINY_Q = (
+    "algo.warm_up=1 algo.updates_per_round=1 algo.batch=2 algo.chunk=2 algo.episodes_per_round=2"
+)
+TINY_NET = "policy.hidden=[3]"
+ALGORITHMS = {
+    "de": "algo.popsize=6",
+    "modde": "algo.popsize=7",
+    "lshade": "algo.popsize=7",
+    "random": "algo.popsize=3",
+    "qd": "algo.popsize=8 algo.parents=4 algo.cells=16 algo.de_share=0.5",
+    "cmaes": "algo.popsize=4",
+    "pgpe": "algo.popsize=4",
+    "snes": "algo.popsize=4",
+    "vdn": f"{TINY_Q} {TINY_NET}",
+    "iql": f"{TINY_Q} {TINY_NET}",
+    "qmix": f"{TINY_Q} policy=q_lstm {TINY_NET} policy.cell_size=2",
+    "vdn_thesis": f"{TINY_Q} {TINY_NET} policy.cell_size=2",
+    "nac": "env=mountain_car algo.episodes=2",
+    "imitation": "algo.updates_per_round=2",
+}
+PLAY = "algo=random algo.popsize=3"
+CASES = [
+    *(f"{PLAY} env={game}" for game in GAMES),
+    *(f"{PLAY} policy={policy}" for policy in presets("policy") if policy != "linear"),
+    *(f"algo={algo} {ALGORITHMS[algo]}" for algo in presets("algo")),
+    f"{PLAY} env=checkers engine=batched",
+    f"{PLAY} env=checkers encoder=pca encoder.episodes=4",
+    f"{PLAY} env=checkers encoder=varying encoder.episodes=4",
+    "algo.popsize=7 algo.crossover=exponential algo.differences=2 algo.correction=cotn",
+    "algo.popsize=7 algo.correction=mirror algo.eigenvector=true",
+]
+
+
+def run_case(overrides, steps=2):
+    """The tensors in an algorithm's state after a few steps."""
+    with contextlib.ExitStack() as stack:
+        experiment = Experiment(
+            config(f"device=cpu env.max_steps=6 budget.episodes=40 {overrides}"), stack
+        )
+        for _ in range(steps):
+            experiment.algorithm.step()
+        state = [experiment.algorithm.state_dict(), experiment.arena.state_dict()]
+    leaves = torch.utils._pytree.tree_leaves(state)
+    return [torch.as_tensor(leaf) for leaf in leaves if not isinstance(leaf, str | None)]

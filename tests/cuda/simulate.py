@@ -1,0 +1,19 @@
+"""Run the cases through the CUDA backend in Numba's simulator, and save what they give.
+
+The simulator must be switched on before Numba is imported, so this is a program of its own.
+"""
+
+import sys
+import warnings
+
+import torch
+
+from evomarl.kernels import cuda, kernel
+from tests.cuda.cases import CASES, run_case
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "overflow encountered")
+    # The simulator's device memory is the host's, and each of its threads is a Python thread.
+    cuda.view, cuda._current_stream, cuda.BLOCK, cuda.WARP = torch.Tensor.numpy, lambda: 0, 8, 4
+    kernel.backend_for = lambda tensor: cuda
+    torch.save({case: run_case(case) for case in CASES}, sys.argv[1])

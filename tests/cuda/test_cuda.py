@@ -1,0 +1,147 @@
+"""With no card: the real kernels run in Numba's simulator, and compile to PTX for sm_90."""
+
+import os
+import subprocess
+import sys
+import types
+
+import numba
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import evomarl
+from evomarl import machine
+from evomarl.errors import SettingError
+from evomarl.evolution import DifferentialEvolution
+from evomarl.kernels import cpu, cuda, kernel
+from evomarl.kernels.linking import bind, fingerprint
+from evomarl.learning import scan
+from tests.cuda.cases import CASES, run_case
+
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
+compiled = {}
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory, pytestconfig):
+    path = tmp_path_factory.mktemp("simulator") / "results.pt"
+    environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
+    subprocess.run(
+        [sys.executable, "-m", "tests.cuda.simulate", path],
+        env=environment,
+        cwd=pytestconfig.rootpath,
+        check=True,
+    )
+    return torch.load(path)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_simulator_gives_the_cpus_results(simulated, case):
+    torch.testing.assert_close(
+        simulated[case], run_case(case), equal_nan=True, atol=1e-5, rtol=1e-4
+    )
+
+
+@pytest.fixture
+def ptx(monkeypatch):
+    """Each kernel that is launched is compiled to PTX, by name, and then run as plain Python."""
+    card, seen = types.SimpleNamespace(compute_capability=(9, 0)), {}
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+
+    def build(body, rows, arguments):
+        key = fingerprint(body), numba.typeof(arguments)
+        if key not in compiled:
+            compiled[key] = cuda.cuda.compile_ptx(
+                cuda.link(body, rows), (numba.int64, key[1]), cc=(9, 0)
+            )[0]
+        seen[body.__name__] = compiled[key], arguments
+        return lambda count, arguments: [
+            bind(body, {})(item, 0, *arguments) for item in range(count)
+        ]
+
+    backend = types.ModuleType("ptx")
+    backend.view, backend.build = cpu.view, build
+    monkeypatch.setattr(kernel, "backend_for", lambda tensor: backend)
+    monkeypatch.setattr(kernel, "_launchers", {})
+    monkeypatch.setattr(scan, "_kernels", scan._kernels.__wrapped__)
+    return seen
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_kernels_compile_for_sm_90(ptx, case):
+    run_case(case)
+    assert ptx and all(".target sm_90" in text and "st.global" in text for text, _ in ptx.values())
+    for name in {"vary", "copy_rows", "_redraw", "forward", "backward"} & ptx.keys():
+        if "correction" not in case:
+            arithmetic = [line for line in ptx[name][0].splitlines() if ".f64" in line]
+            assert all(line.split()[0].startswith((".", "ld.", "cvt.")) for line in arithmetic), (
+                name
+            )
+
+
+def test_neighbouring_threads_read_neighbouring_weights(ptx):
+    run_case("algo.popsize=6")
+    assert ptx["play_episode"][1][0].strides == (4, 4 * 6)
+
+
+class Waits(TorchDispatchMode):
+    """Counts the operations that would make the host wait for a card."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        masks = function._schema.name in ("aten::index", "aten::index_put_") and any(
+            index is not None and index.dtype == torch.bool for index in arguments[1]
+        )
+        waits = (
+            "aten::_local_scalar_dense",
+            "aten::nonzero",
+            "aten::_unique2",
+            "aten::is_nonzero",
+            "aten::equal",
+        )
+        self.count += masks or function._schema.name in waits
+        return function(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("algo", ["de", "modde", "lshade"])
+def test_a_generation_never_waits_for_the_device(algo):
+    from tests.helpers import config
+
+    settings = {
+        k: v for k, v in config(f"algo={algo}")["algo"].items() if k not in ("name", "_target_")
+    }
+    search = DifferentialEvolution(
+        evomarl.make_problem("checkers", device="cpu"),
+        **{**settings, "popsize": 50, "horizon": 2000},
+    )
+    search.step()
+    with Waits() as waits:
+        for _ in range(9):
+            search.step()
+        assert waits.count == 0
+        search.known_return()
+        assert waits.count > 0
+
+
+def test_cuda_without_a_card_or_the_extra_names_the_remedy(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert machine.pick_device("auto").type == "cpu"
+    with pytest.raises(SettingError, match="no NVIDIA card; use device=cpu"):
+        machine.pick_device("cuda:1")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(SettingError, match=r"pip install .*\[cuda\]"):
+        machine.pick_device("cuda")
+
+
+def test_a_population_too_large_for_the_card_is_refused_with_its_size(monkeypatch):
+    for name, answer in (
+        ("mem_get_info", (80e9, 80e9)),
+        ("memory_reserved", 0),
+        ("memory_allocated", 0),
+    ):
+        monkeypatch.setattr(torch.cuda, name, lambda device, answer=answer: answer)
+    with pytest.raises(SettingError, match=r"needs 94\.0 GB on cuda:0, and 80\.0 GB are free"):
+        machine.require_memory(94e9, torch.device("cuda:0"), "algo.popsize=10000000")

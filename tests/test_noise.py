@@ -1,0 +1,133 @@
+"""Races and their kin, on arms with known means."""
+
+import math
+
+import pytest
+import torch
+
+import evomarl
+from evomarl.evolution import DifferentialEvolution
+from evomarl.evolution.noise import Contest
+from evomarl.evolution.noise.races import DISCARDED, SELECTED, UNDECIDED, Race, race, radius
+from evomarl.evolution.noise.uncertainty import Uncertainty, uncertainty
+from evomarl.settings import build
+from tests.helpers import config
+
+BOUNDS = ["hoeffding", "bernstein", "combined"]
+
+
+class Arms:
+    """Coins with these means, in many contests at once. Counts the pulls."""
+
+    def __init__(self, means, contests, winners):
+        self.means, self.pulls = torch.tensor(means, dtype=torch.float64).repeat(contests, 1), 0
+        self.rng = torch.Generator().manual_seed(0)
+        self.contest = Contest(
+            torch.zeros(self.means.shape, dtype=torch.int64), winners, self.sample, (0, 1)
+        )
+
+    def sample(self, active, count, share):
+        active = torch.ones_like(self.means) if active is None else active
+        self.pulls += int(active.sum()) * count
+        shape = (len(self.means), self.means.shape[1] if share == "none" else 1, count)
+        return (
+            (torch.rand(shape, generator=self.rng) < self.means[..., None]) * active[..., None]
+        ).double()
+
+
+def test_radii_are_the_formulas():
+    zero, log = torch.zeros(()), math.log(3 * 300 / 0.05)
+    assert float(radius("hoeffding", zero, 50, 1, 300, 0.05)) == pytest.approx(0.31, abs=0.005)
+    assert float(radius("bernstein", zero, 50, 1, 300, 0.05)) == pytest.approx(0.59, abs=0.005)
+    assert float(radius("bernstein", zero + 0.4, 50, 2, 300, 0.05)) == pytest.approx(
+        0.4 * (log / 25) ** 0.5 + 6 * log / 50
+    )
+    assert radius("combined", zero, 50, 1, 300, 0.05) == radius(
+        "hoeffding", zero, 50, 1, 300, 0.025
+    )
+
+
+@pytest.mark.parametrize("bound", BOUNDS)
+def test_races_select_wrongly_at_most_delta_of_the_time(bound):
+    # Close arms at the boundary, and a large delta, give errors their best chance.
+    arms = Arms([0.95, 0.51, 0.49, 0.48, 0.05], contests=2000, winners=2)
+    tags = race(arms.contest, bound, delta=0.5, limit=600).tags
+    wrong = (tags[:, 2:] == SELECTED).any(dim=1) | (tags[:, :2] == DISCARDED).any(dim=1)
+    assert wrong.double().mean() <= 0.5 and wrong.sum() <= 2000 * 0.05
+    assert (tags[:, 0] == SELECTED).double().mean() > 0.9
+
+
+@pytest.mark.parametrize("bound", BOUNDS)
+def test_races_finish_on_separable_arms_and_spare_the_clear_ones(bound):
+    arms = Arms([0.1, 0.99, 0.7, 0.3, 0.02, 0.9], contests=2000, winners=3)
+    finish = race(arms.contest, bound, delta=0.05, limit=1500)
+    assert (finish.tags == torch.tensor([-1, 1, 1, -1, -1, 1])).all()
+    spent = finish.episodes.double().mean(dim=0)
+    assert spent[4] < 0.7 * spent[3] < 0.7 * 1500 and arms.pulls == finish.episodes.sum()
+
+
+def test_equal_arms_stay_undecided_and_the_limit_adapts():
+    assert (race(Arms([0.5] * 4, 500, 2).contest, "combined", 0.05, 100).tags == UNDECIDED).all()
+    handler, limits = Race(bound="hoeffding", delta=0.05, max_episodes=50, share="none"), []
+    for means in [[0.5, 0.5]] * 8 + [[0.0, 1.0]]:
+        limits.append(handler.state["limit"])
+        handler.judge(Arms(means, 1, 1).contest)
+    assert limits[:3] == [3, 4.5, 6.75] and limits[-1] == 50
+    assert handler.state["limit"] == pytest.approx(50 / 1.5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_uncertainty_has_the_sign_of_pycmas():
+    from cma.optimization_tools import NoiseHandler
+
+    generator = torch.Generator().manual_seed(0)
+    for noise, noisy in ((0.001, False), (5, True)):
+        first, second = torch.randn(40, generator=generator) + noise * torch.randn(
+            2, 40, generator=generator
+        )
+        peer = NoiseHandler(2)
+        peer.theta, peer.idx = 0.2, list(range(10))
+        peer.fit, peer.fitre = first.tolist(), [*second[:10].tolist(), *first[10:].tolist()]
+        peer.update_measure()
+        assert (uncertainty(first, second[:10], 0.2) > 0) == (peer.noiseS > 0) == noisy
+
+
+def test_uh_adds_episodes_only_while_ranks_are_noisy():
+    for spread, expected in ((0.0, 50), (1.0, 1)):
+        handler = Uncertainty(theta=0.2, again=0.5, max_episodes=50, share="none")
+
+        def sample(active, count, share, spread=spread, rng=torch.Generator().manual_seed(0)):  # noqa: B008
+            return spread * 100 * torch.arange(20.0)[None, :, None] + torch.randn(
+                1, 20, count, generator=rng
+            )
+
+        for _ in range(40):
+            handler.judge(Contest(torch.zeros(1, 20, dtype=torch.int64), 10, sample))
+        assert handler.state["episodes"] == expected
+
+
+@pytest.mark.parametrize(
+    ("share", "alike"), [("all", [True, True]), ("rivals", [True, False]), ("none", [False, False])]
+)
+def test_who_shares_episodes(share, alike):
+    noise = build("noise", config(f"noise=fixed noise.episodes=50 noise.share={share}")["noise"])
+    problem = evomarl.make_problem("mountain_car", noise=noise, device="cpu")
+    means = problem.compare(
+        torch.tensor([[0.0, 50.0]]), torch.zeros(2, 2, dtype=torch.int64), 1
+    ).means
+    assert [means[0, 0] == means[0, 1], means[0, 0] == means[1, 0]] == alike
+    assert problem.arena.episodes == 200
+
+
+def test_de_plays_every_parent_again():
+    search = DifferentialEvolution(
+        evomarl.make_problem("lumberjacks", device="cpu"), popsize=20, F=0.7, CR=0.1
+    )
+    search.step()
+    search.population.access_evals().fill_(1e6)
+    search.step()
+    assert search.population.evals.max() < 500
+
+
+def test_a_deterministic_game_gets_one_episode_whatever_the_handler(train):
+    assert train("algo=cmaes algo.popsize=10 noise=hoeffding budget.episodes=1")["episodes"] == 10

@@ -1,0 +1,55 @@
+"""Ray. These start a private one, which listens on loopback only."""
+
+import ipaddress
+
+import psutil
+import pytest
+import ray
+import torch
+
+import evomarl
+from evomarl.evolution.workers import spread
+from evomarl.rollout import make_engine
+from tests.helpers import engine_for, play, saturated
+
+
+def descendants():
+    return {
+        p for p in psutil.Process().children(recursive=True) if p.status() != psutil.STATUS_ZOMBIE
+    }
+
+
+def test_workers_stay_private_survive_a_kill_and_leave_nothing_behind():
+    local, before = engine_for("env=gymnasium env.id=CartPole-v1"), descendants()
+    weights = saturated(30, local.team.size)
+    expected = play(local, weights)
+    with spread(local, make_engine, 2, None) as remote:
+        assert all(map(torch.equal, play(remote, weights), expected))
+        started = descendants() - before
+        sockets = [
+            socket
+            for process in (psutil.Process(), *started)
+            for socket in process.net_connections()
+        ]
+        addresses = [
+            ipaddress.ip_address(end.ip) for s in sockets for end in (s.laddr, s.raddr) if end
+        ]
+        assert addresses and all(
+            (getattr(a, "ipv4_mapped", None) or a).is_loopback for a in addresses
+        )
+        next(p for p in started if p.cmdline()[0].startswith("ray::EvaluationActor")).kill()
+        assert all(map(torch.equal, play(remote, weights), expected))
+        started |= descendants() - before
+    _, alive = psutil.wait_procs(started, timeout=10)
+    assert not [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] and not ray.is_initialized()
+
+
+def test_a_seed_gives_the_same_run_with_workers_or_without(train):
+    settings = "env=predator_prey5x5 algo.popsize=20 budget.episodes=1000"
+    alone = train(settings)
+    assert not ray.is_initialized()
+    helped = train(f"{settings} workers=1")
+    assert (alone["return"], alone["env_steps"]) == (helped["return"], helped["env_steps"])
+    assert torch.equal(
+        *(evomarl.load_policy(result["run_dir"]).pack() for result in (alone, helped))
+    )
