@@ -2,12 +2,11 @@
 
 import torch
 
+from benchmarks.timing import rate
 from evomarl.configs import compose
 from evomarl.envs.adapters import make_ma_gym
 from evomarl.envs.ma_gym_twins import twin_arguments
 from evomarl.machine import torch_threads
-
-from benchmarks.timing import rate
 
 
 def real_game(preset, *overrides):

@@ -59,10 +59,13 @@ def de():
     }
     evox = evox_generations(2350, 470)
     for name, (env, size, crossover, target) in runs.items():
+        overrides = (
+            f"env={env} algo.popsize={size} algo.CR={crossover} budget.episodes={1000 * size}"
+        )
         results = []
 
         def ours(
-            overrides=f"env={env} algo.popsize={size} algo.CR={crossover} budget.episodes={1000 * size}",
+            overrides=overrides,
             results=results,
         ):
             results.append(train(f"{overrides} seed={len(results)}"))
@@ -118,8 +121,9 @@ def vdn():
 
 
 def hosted():
-    import evomarl.evolution
     from evotorch.neuroevolution import GymNE
+
+    import evomarl.evolution
 
     for id in ("CartPole-v1", "Acrobot-v1"):
         ours = evomarl.make_problem({"name": "gymnasium", "id": id}, device="cpu")
@@ -198,7 +202,8 @@ def start_up():
         cold, memory = run("algo=de", "env=switch2")
         warm, asking = medians(lambda: run("algo=de", "env=switch2")[0], lambda: run("--help")[0])
     print(
-        f"Main command: {cold:.1f} s on first use, {warm:.1f} s warm, {memory:.2f} GB at most. --help: {asking:.2f} s.\n"
+        f"Main command: {cold:.1f} s on first use, {warm:.1f} s warm, {memory:.2f} GB at "
+        f"most. --help: {asking:.2f} s.\n"
     )
     yield from ()
 

@@ -14,8 +14,9 @@ Schedule = Callable[[], float]
 
 
 class Algorithm(Protocol):
-    #: Why the algorithm has nothing more to do, or None while it has.
-    stop_reason: str | None
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the algorithm has nothing more to do, or None while it has."""
 
     def step(self) -> None:
         """Train a little: one generation, or one round of play and updates."""

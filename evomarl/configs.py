@@ -15,6 +15,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
@@ -31,6 +32,13 @@ GROUPS = ("env", "policy", "encoder", "noise", "algo")
 # Runs that start in the same second must not share a folder.
 OmegaConf.register_new_resolver(
     "unique", lambda: secrets.token_hex(3), use_cache=True, replace=True
+)
+
+# Hydra misses the `# @package` line of a file saved with a byte-order mark, and then silently
+# files its settings in the wrong place.
+_read_header = ConfigSource._get_header_dict
+ConfigSource._get_header_dict = staticmethod(  # type: ignore[method-assign]
+    lambda config_text: _read_header(config_text.removeprefix("\ufeff"))
 )
 
 
@@ -120,7 +128,7 @@ def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> list[str]:
         )
         if isinstance(value, Mapping):
             overrides += as_overrides(value, f"{name}.")
-        elif name in GROUPS or name == "experiment":
+        elif name in GROUPS:
             overrides.append(f"{name}={value}")
         else:
             # A misspelt name in a group is still refused, by the group's own checks.

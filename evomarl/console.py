@@ -43,7 +43,8 @@ def summary(config: Mapping[str, Any], result: Mapping[str, Any]) -> str:
             f"{config['algo']['name']} on {config['env'].get('id', config['env']['name'])}, "
             f"seed {result['seed']}: {result['status']}, {result['stop_reason']}",
             f"  return  {describe_return(result)}",
-            f"  played  {result['episodes']:,} episodes in {result['seconds']:.1f} s ({rate:,.0f} a "
+            f"  played  {result['episodes']:,} episodes in {result['seconds']:.1f} s "
+            f"({rate:,.0f} a "
             f"second) on {result['device']}, {result['engine']} engine",
             f"  files   {result['run_dir']}",
         ]

@@ -17,7 +17,6 @@ from evomarl.algorithm import AlgorithmSettings, Context
 from evomarl.configs import Config
 from evomarl.errors import SettingError, StoredFileError, TrainingError
 from evomarl.kernels import compile_seconds
-from evomarl.kernels.random import derive_seed
 from evomarl.policies import Team, make_team
 from evomarl.rollout import Arena, Engine, make_engine
 from evomarl.rollout.stepped import SteppedEngine
@@ -25,7 +24,7 @@ from evomarl.runs import folder as files
 from evomarl.runs.folder import Row, RunFolder
 from evomarl.runs.log import Log
 from evomarl.runs.saved_team import describe_team, rebuild_team
-from evomarl.runs.scoring import episode_count, final_score, score
+from evomarl.runs.scoring import CurveScorer, final_score
 from evomarl.runs.setup import RunSettings, initial_team, make_environment
 from evomarl.runs.signals import stop_requests
 from evomarl.settings import build
@@ -78,8 +77,8 @@ class Experiment:
         self.limits = self._horizon = settings.limits(team.size)
         context = Context(self.arena, config["noise"], lambda: self.fraction(self._horizon), init)
         self.algorithm = recipe.start(context)
-        self._curve_episodes = episode_count(
-            self.environment, settings.evaluation.curve_episodes, False
+        self._curve = CurveScorer(
+            self.arena.engine, settings.evaluation.curve_episodes, settings.seed
         )
         if saved:
             self._restore(saved)
@@ -141,16 +140,14 @@ class Experiment:
         if not self.rows:
             return True
         last = self.rows[-1]["episodes"]
-        gap = 1 if self.environment.deterministic else ROW_SPACING * self._curve_episodes
+        gap = 1 if self.environment.deterministic else ROW_SPACING * self._curve.episodes
         return self.arena.episodes >= max(last * ROW_GROWTH, last + gap)
 
     def _measure(self) -> Row:
-        mean, stderr = self.algorithm.known_return(), 0.0
-        if mean is None:
-            seed = derive_seed(self.settings.seed, "curve", self.arena.episodes)
-            mean, stderr, _ = score(
-                self.arena.engine, self.algorithm.team_weights(), self._curve_episodes, seed
-            )
+        known = self.algorithm.known_return()
+        mean, stderr, _ = (
+            self._curve(self.algorithm.team_weights()) if known is None else (known, 0.0, 1)
+        )
         episodes, env_steps, seconds = self.arena.episodes, self.arena.env_steps, self.seconds
         return {
             **{"episodes": episodes, "env_steps": env_steps, "seconds": seconds},

@@ -10,7 +10,7 @@ from evomarl.spaces import AgentSpace
 
 
 def rendezvous(size: int, max_steps: int) -> Game:
-    """Two agents start anywhere on a ring and cannot see each other, so they must agree on a place."""
+    """Two agents on a ring cannot see each other, so they must agree on a place to meet."""
 
     def reset(state, rng):
         state[0], state[1] = below(rng, size), below(rng, size)

@@ -1,6 +1,8 @@
 """Users' own games, policies and environments, for configs to name."""
 
+import dataclasses
 import math
+import pathlib
 from typing import ClassVar
 
 import gymnasium
@@ -91,20 +93,19 @@ def regulator():
     )
 
 
-def unsupported_rule():
-    def step(state, actions, rewards, rng):
-        rewards[0] = {"a": 1}.missing
+def faulty(fault: str):
+    def uncompilable(state, actions, rewards, rng):
+        rewards[0] = len(pathlib.PurePath("a").name)
         return True
 
-    return Game(
-        agents=(AgentSpace(1, 2),),
-        max_steps=1,
-        deterministic=True,
-        state_size=1,
-        reset=_nothing,
-        observe=_constant,
-        step=step,
-    )
+    def overrunning(state, actions, rewards, rng):
+        state[1] = 1
+        return True
+
+    def secretly_random(state, actions, rewards, rng):
+        return uniform(rng) < 0.5
+
+    return dataclasses.replace(matrix_game([[0, 0], [0, 0]]), step=locals()[fault])
 
 
 def lengths(outcomes):
@@ -137,7 +138,7 @@ class Branching(nn.Linear):
 
 
 class Relay(ParallelEnv):
-    """Unlike agents. The runner leaves after two steps, and may take only the action it is shown."""
+    """Unlike agents. The runner leaves after two steps, and has one legal action."""
 
     metadata: ClassVar = {"name": "relay"}
     possible_agents: ClassVar = ["runner", "coach"]

@@ -123,10 +123,17 @@ def test_eigenvector_crossover_moves_along_one_principal_axis():
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     {
-        "saturate": "saturate", "resample": "unif_resample", "cotn": "COTN", "toroidal": "toroidal", "mirror": "mirror",
-        "midpoint": "hvb", "exp_target": "expc_target", "exp_center": "expc_center", "exp_spread": "exps",
+        "saturate": "saturate",
+        "resample": "unif_resample",
+        "cotn": "COTN",
+        "toroidal": "toroidal",
+        "mirror": "mirror",
+        "midpoint": "hvb",
+        "exp_target": "expc_target",
+        "exp_center": "expc_center",
+        "exp_spread": "exps",
     }.items(),
-)  # fmt: skip
+)
 def test_corrections_are_moddes(ours, theirs):
     repair, rng = correction(ours, np.float64), np.random.RandomState(0)
     for value in (-1.3, -0.2, 1.1, 2.6):

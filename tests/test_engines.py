@@ -28,7 +28,8 @@ def assert_agrees_with_plain_stepping(engine, weights, seed=0):
     [f"env={game}" for game in GAMES]
     + [f"env=checkers policy={policy}" for policy in presets("policy") if policy != "linear"]
     + [
-        "env=switch2 env.clock=true policy=mlp policy.hidden=[3,4] policy.activation=tanh policy.shared=true"
+        "env=switch2 env.clock=true policy=mlp policy.hidden=[3,4] "
+        "policy.activation=tanh policy.shared=true"
     ],
 )
 def test_fused_and_batched_engines_agree(overrides):

@@ -21,10 +21,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 OPTIONS = [
     "switch2 env.full_observable=false env.clock=true env.step_cost=-0.25 env.max_steps=30",
     "checkers env.full_observable=true env.clock=true env.step_cost=-1 env.max_steps=40",
-    "predator_prey5x5 env.grid_shape=[5,8] env.full_observable=true env.penalty=-2 env.prey_move_probs=[0.5,0,0.3,0.2,0]",
-    "lumberjacks env.grid_shape=[6,4] env.n_agents=3 env.agent_view=[2,1] env.n_trees=3 env.step_cost=-0.5",
+    "predator_prey5x5 env.grid_shape=[5,8] env.full_observable=true env.penalty=-2 "
+    "env.prey_move_probs=[0.5,0,0.3,0.2,0]",
+    "lumberjacks env.grid_shape=[6,4] env.n_agents=3 env.agent_view=[2,1] env.n_trees=3 "
+    "env.step_cost=-0.5",
     "traffic_junction4 env.n_max=6 env.grid_size=9 env.arrive_prob=0.2 env.full_observable=true",
-    "combat env.grid_shape=[8,9] env.n_agents=4 env.n_opponents=2 env.step_cool=2 env.init_health=2 env.step_cost=-0.1",
+    "combat env.grid_shape=[8,9] env.n_agents=4 env.n_opponents=2 env.step_cool=2 "
+    "env.init_health=2 env.step_cost=-0.1",
 ]
 
 
@@ -185,10 +188,16 @@ def test_starts_and_random_moves_have_ma_gyms_distribution(preset):
 
 def test_presets_are_ma_gyms_registered_games():
     ids = {
-        "switch2": "Switch2-v1", "switch4": "Switch4-v1", "checkers": "Checkers-v0", "combat": "Combat-v0",
-        "predator_prey5x5": "PredatorPrey5x5-v0", "predator_prey7x7": "PredatorPrey7x7-v0", "lumberjacks": "Lumberjacks-v0",
-        "traffic_junction4": "TrafficJunction4-v0", "traffic_junction10": "TrafficJunction10-v0",
-    }  # fmt: skip
+        "switch2": "Switch2-v1",
+        "switch4": "Switch4-v1",
+        "checkers": "Checkers-v0",
+        "combat": "Combat-v0",
+        "predator_prey5x5": "PredatorPrey5x5-v0",
+        "predator_prey7x7": "PredatorPrey7x7-v0",
+        "lumberjacks": "Lumberjacks-v0",
+        "traffic_junction4": "TrafficJunction4-v0",
+        "traffic_junction10": "TrafficJunction10-v0",
+    }
     for preset, id in ids.items():
         ours, registered = twin_arguments(config(f"env={preset}")["env"]), make_ma_gym(id)
         built = vars(make_ma_gym(ours[0], **ours[1]))

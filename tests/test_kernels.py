@@ -62,6 +62,14 @@ def test_draws_have_their_distributions():
     assert (torch.cat([out[:, 1:], out[:, :-1]]).corrcoef() - torch.eye(10)).abs().max() < 0.02
 
 
-def test_a_rule_that_cannot_be_compiled_is_named(train):
-    with pytest.raises(SettingError, match=r"cannot be compiled.*samples\.py"):
-        train("env=custom env._target_=tests.samples.unsupported_rule")
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("uncompilable", r"cannot be compiled.*samples\.py"),
+        ("overrunning", "its rules raised IndexError"),
+        ("secretly_random", "set deterministic=False"),
+    ],
+)
+def test_a_fault_in_a_users_rules_is_named(train, fault, message):
+    with pytest.raises(SettingError, match=message):
+        train(f"env=custom env._target_=tests.samples.faulty +env.fault={fault}")

@@ -131,3 +131,11 @@ def test_de_plays_every_parent_again():
 
 def test_a_deterministic_game_gets_one_episode_whatever_the_handler(train):
     assert train("algo=cmaes algo.popsize=10 noise=hoeffding budget.episodes=1")["episodes"] == 10
+
+
+def test_auto_shares_episodes_and_plays_more_as_time_passes():
+    handler, arms = build("noise", config("noise=auto")["noise"]), Arms([0.5] * 20, 1, 10)
+    assert len(handler.judge(arms.contest).means.unique()) == 1 and arms.pulls == 200
+    handler.state["generation"] = 3000
+    handler.judge(arms.contest)
+    assert arms.pulls == 200 + 400

@@ -26,7 +26,8 @@ SMALL = {
 
 def test_a_team_evolved_on_cartpole_balances_it_in_a_plain_loop(train):
     result = train(
-        f"algo=cmaes env=gymnasium env.id=CartPole-v1 env.max_steps=100 encoder=normalise budget.episodes=600 {QUICK}"
+        "algo=cmaes env=gymnasium env.id=CartPole-v1 env.max_steps=100 encoder=normalise "
+        f"budget.episodes=600 {QUICK}"
     )
     team, env = evomarl.load_policy(result["run_dir"]), gymnasium.make("CartPole-v1")
     assert result["engine"] == "hosted" and result["return"] == 100
@@ -51,7 +52,8 @@ def test_unlike_agents_masks_and_early_exits(train, algo):
 
 def test_discrete_and_continuous_agents_in_one_team(train):
     result = train(
-        f"algo=cmaes env=pettingzoo env.id=tests.samples +env.kwargs.continuous=true budget.episodes=300 {QUICK}"
+        "algo=cmaes env=pettingzoo env.id=tests.samples +env.kwargs.continuous=true "
+        f"budget.episodes=300 {QUICK}"
     )
     assert result["return"] == 6
 
@@ -63,7 +65,8 @@ def test_discrete_and_continuous_agents_in_one_team(train):
         "algo=de algo.popsize=8 env=gymnasium env.id=MountainCarContinuous-v0 env.max_steps=20",
         "algo=vdn algo.warm_up=10 env=gymnasium env.id=Acrobot-v1 env.max_steps=20",
         "algo=iql algo.warm_up=10 env=gymnasium env.id=Taxi-v4 env.max_steps=20",
-        "algo=snes algo.popsize=8 env=pettingzoo env.id=mpe2.simple_spread_v3 +env.kwargs.max_cycles=20",
+        "algo=snes algo.popsize=8 env=pettingzoo env.id=mpe2.simple_spread_v4 "
+        "+env.kwargs.max_cycles=20",
         "algo=de algo.popsize=8 env=ma_gym env.id=TrafficJunction4-v0 env.max_steps=10",
     ],
 )

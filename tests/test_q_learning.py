@@ -40,7 +40,8 @@ def learner():
 )
 def test_one_update_against_a_hand_computed_target(learner, settings, goals):
     q = learner(
-        f"algo=vdn {MATRIX} +env.payoffs=[[0,0],[0,0]] algo.chunk=3 algo.discount=0.5 algo.loss=squared {settings}"
+        f"algo=vdn {MATRIX} +env.payoffs=[[0,0],[0,0]] algo.chunk=3 algo.discount=0.5 "
+        f"algo.loss=squared {settings}"
     )
     q.weights.data[:] = torch.tensor([2.0, 1, 0, 3])
     q.target[:] = torch.tensor([1.0, 3, 4, 2])
@@ -65,7 +66,10 @@ def test_one_update_against_a_hand_computed_target(learner, settings, goals):
 
 
 def fitted_values(learner, algo, payoffs):
-    schedule = "algo.epsilon_end=1 algo.warm_up=0 algo.learning_rate=0.02 algo.chunk=1 algo.batch=256 algo.loss=squared"
+    schedule = (
+        "algo.epsilon_end=1 algo.warm_up=0 algo.learning_rate=0.02 algo.chunk=1 "
+        "algo.batch=256 algo.loss=squared"
+    )
     q = learner(f"algo={algo} {MATRIX} +env.payoffs={payoffs} {schedule}")
     for round in range(150):
         q.optimiser.learning_rate *= 0.95 if round > 80 else 1

@@ -43,9 +43,15 @@ def every_algorithm():
             yield f"algo={algo} env=switch2 {SETTINGS[algo]}"
         if algo not in ("imitation", "vdn_thesis", "iql", "qmix"):
             env = "mountain_car" if algo == "nac" else "predator_prey5x5"
-            yield f"algo={algo} env={env} evaluation.curve_episodes=4 evaluation.final_episodes=20 {SETTINGS[algo]}"
+            yield (
+                f"algo={algo} env={env} evaluation.curve_episodes=4 "
+                f"evaluation.final_episodes=20 {SETTINGS[algo]}"
+            )
     for noise in set(presets("noise")) - {"auto"}:
-        yield f"algo=cmaes env=mountain_car noise={noise} evaluation.curve_episodes=4 budget.episodes=1500"
+        yield (
+            f"algo=cmaes env=mountain_car noise={noise} evaluation.curve_episodes=4 "
+            "budget.episodes=1500"
+        )
 
 
 def untimed(folder):
@@ -189,7 +195,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(train, command, monkeypatc
 @pytest.mark.parametrize("algo", ["de", "random", "qd", "cmaes", "pgpe", "snes"])
 def test_returns_that_are_not_finite_never_win(train, algo):
     result = train(
-        f"algo={algo} {SETTINGS[algo]} env=custom env._target_=tests.samples.poisoned_game engine=batched"
+        f"algo={algo} {SETTINGS[algo]} env=custom "
+        "env._target_=tests.samples.poisoned_game engine=batched"
     )
     assert result["return"] == 2
 
@@ -197,7 +204,8 @@ def test_returns_that_are_not_finite_never_win(train, algo):
 @pytest.mark.parametrize("algo", ["de", "random", "qd", "cmaes", "snes", "vdn"])
 def test_the_luckiest_team_is_not_the_one_saved(train, algo):
     result = train(
-        f"algo={algo} env=custom env._target_=tests.samples.lottery policy=linear engine=batched budget.episodes={5000 if algo == 'vdn' else 100_000}"
+        f"algo={algo} env=custom env._target_=tests.samples.lottery policy=linear "
+        f"engine=batched budget.episodes={5000 if algo == 'vdn' else 100_000}"
     )
     assert (result["return"], result["return_stderr"]) == pytest.approx((0.6, 0))
 
@@ -205,5 +213,6 @@ def test_the_luckiest_team_is_not_the_one_saved(train, algo):
 def test_a_game_with_no_finite_return_fails_clearly(train):
     with pytest.raises(TrainingError, match="return is nan"):
         train(
-            "env=custom env._target_=tests.samples.matrix_game +env.payoffs=[[nan,nan],[nan,nan]] engine=batched budget.episodes=400"
+            "env=custom env._target_=tests.samples.matrix_game "
+            "+env.payoffs=[[nan,nan],[nan,nan]] engine=batched budget.episodes=400"
         )

@@ -35,11 +35,11 @@ def test_the_covariance_update_is_evotorchs_without_its_big_tensor(h_sig):
 def test_the_linear_quadratic_optimum_is_found(train, algo):
     """The Riccati equation gives P = 1 + P / (1 + P), and the gain -P / (1 + P) = -0.618."""
     result = train(
-        f"algo={algo} env=custom env._target_=tests.samples.regulator budget.episodes=40000"
+        f"algo={algo} env=custom env._target_=tests.samples.regulator "
+        "policy.bias=true budget.episodes=40000"
     )
-    assert float(evomarl.load_policy(result["run_dir"]).pack()) == pytest.approx(
-        -(5**0.5 - 1) / 2, abs=0.05
-    )
+    gain_and_bias = evomarl.load_policy(result["run_dir"]).pack().tolist()
+    assert gain_and_bias == pytest.approx([-(5**0.5 - 1) / 2, 0], abs=0.05)
 
 
 def test_cmaes_restarts_with_a_doubled_population(train):

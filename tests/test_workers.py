@@ -1,14 +1,14 @@
 """Ray. These start a private one, which listens on loopback only."""
 
+import contextlib
 import ipaddress
 
 import psutil
-import pytest
 import ray
 import torch
 
 import evomarl
-from evomarl.evolution.workers import spread
+from evomarl.evolution.workers import _start_private_ray, spread
 from evomarl.rollout import make_engine
 from tests.helpers import engine_for, play, saturated
 
@@ -44,12 +44,15 @@ def test_workers_stay_private_survive_a_kill_and_leave_nothing_behind():
     assert not [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] and not ray.is_initialized()
 
 
-def test_a_seed_gives_the_same_run_with_workers_or_without(train):
-    settings = "env=predator_prey5x5 algo.popsize=20 budget.episodes=1000"
+def test_a_run_that_joins_a_cluster_equals_one_with_no_workers(train, cli, tmp_path):
+    settings = "env=predator_prey5x5 algo.popsize=20 budget.episodes=1000 device=cpu"
     alone = train(settings)
     assert not ray.is_initialized()
-    helped = train(f"{settings} workers=1")
-    assert (alone["return"], alone["env_steps"]) == (helped["return"], helped["env_steps"])
-    assert torch.equal(
-        *(evomarl.load_policy(result["run_dir"]).pack() for result in (alone, helped))
-    )
+    with contextlib.ExitStack() as stack:
+        _start_private_ray(1, stack)
+        address = ray.get_runtime_context().gcs_address
+        done = cli(*settings.split(), "workers=1", f"ray.address='{address}'", "hydra.run.dir=run")
+        assert done.returncode == 0 and ray.nodes()[0]["Alive"], done.stderr
+    assert f"return  {alone['return']:.2f}" in done.stdout
+    teams = (evomarl.load_policy(folder).pack() for folder in (alone["run_dir"], tmp_path / "run"))
+    assert torch.equal(*teams)

@@ -14,6 +14,8 @@ from evomarl.runs.folder import write_whole
 class _Player(nn.Module):
     """One step of one episode, with all the agents' memory in one vector that starts as zeros."""
 
+    empty_memory: Tensor
+
     def __init__(self, team: Team, blank: Tensor) -> None:
         super().__init__()
         self.team = team
@@ -48,6 +50,6 @@ def write_export(team: Team, path: Path) -> None:
     program, buffer = (
         torch.export.export(player, (blank, player.empty_memory.clone(), allowed)),
         io.BytesIO(),
-    )  # type: ignore[operator]
+    )
     torch.export.save(program, buffer)
     write_whole(path, buffer.getvalue())

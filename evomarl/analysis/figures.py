@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,7 +14,7 @@ from evomarl.analysis.statistics import estimate, on_grid
 AXIS_TITLES = {"episodes": "episodes", "env_steps": "environment steps", "seconds": "seconds"}
 MILESTONE_STYLES = (":", "--", "-.")
 # Settings are the user's text, and a dollar sign in one is not mathematics.
-STYLE = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "font.size": 10}
+STYLE: Any = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "font.size": 10}
 
 
 def _png(figure: Figure) -> bytes:
@@ -67,7 +68,7 @@ def curves(groups: Mapping[str, Sequence[Run]], milestones: Mapping[str, float])
 def _levels(runs: Sequence[Run], name: str) -> list[str]:
     values = {str(run.settings.get(name)): run.settings.get(name) for run in runs}
     numeric = all(isinstance(value, int | float) for value in values.values())
-    return sorted(values, key=float if numeric else str)  # type: ignore[arg-type]
+    return sorted(values, key=float if numeric else str)
 
 
 @matplotlib.rc_context(STYLE)
@@ -90,7 +91,7 @@ def heat_map(runs: Sequence[Run], across: str, down: str) -> bytes:
     plot.set_yticks(range(len(rows)), rows)
     plot.set(xlabel=across, ylabel=down)
     for (row, column), value in np.ndenumerate(values):
-        colour = "black" if np.isnan(value) or image.norm(value) > 0.6 else "white"
+        colour = "black" if np.isnan(value) or np.asarray(image.norm(value)) > 0.6 else "white"
         plot.text(
             column,
             row,

@@ -65,7 +65,7 @@ class Run:
 
 
 def differing(runs: Sequence[Run]) -> list[str]:
-    """The settings that tell these runs apart. Those that follow from a preset's name are left out."""
+    """The settings that tell these runs apart. A preset's name stands for what it sets."""
     names = dict.fromkeys(name for run in runs for name in run.settings)
     chosen = []
     for name in names:

@@ -28,7 +28,7 @@ MOST_REPLAYED, CONTRIBUTION_EPISODES = 10, 100
 
 
 def _read(paths: Sequence[Path]) -> list[Run]:
-    folders = {}
+    folders: dict[Path, None] = {}
     for path in paths:
         sweep = RunFolder(path)
         if sweep.has(files.SWEEP):  # Its plan also names the jobs that never started.
@@ -81,7 +81,9 @@ def _section(
 ) -> dict[str, Any]:
     names = differing(runs)
     groups = group_by(runs, names or ["algo.name"])
-    milestones = next((run.result["milestones"] for run in runs if "milestones" in run.result), {})
+    milestones: dict[str, float] = next(
+        (run.result["milestones"] for run in runs if "milestones" in run.result), {}
+    )
     targets = {run.settings.get("budget.target") for run in runs} - {None}
     if target is None:
         target = targets.pop() if len(targets) == 1 else milestones.get("optimum")

@@ -88,7 +88,8 @@ class PettingZooAdapter:
         self.step_limit = getattr(self.env.unwrapped, "max_cycles", None)
 
     def reset(self, seed: int) -> Turn:
-        return self._turn(*self.env.reset(seed=seed), {}, RUNNING)
+        observations, infos = self.env.reset(seed=seed)
+        return self._turn(observations, infos, {}, RUNNING)
 
     def step(self, actions: list[Any]) -> Turn:
         live = {n: a for n, a in zip(self.names, actions, strict=True) if n in self.env.agents}

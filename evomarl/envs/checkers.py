@@ -62,7 +62,7 @@ def _picture(state: Array) -> Picture:
         for cell in range(ROWS * COLUMNS)
         if state[FOOD] >> cell & 1
     ]
-    shapes += [agent_in_cell(*divmod(state[agent], COLUMNS), agent) for agent in range(2)]
+    shapes += [agent_in_cell(state[a] // COLUMNS, state[a] % COLUMNS, a) for a in range(2)]
     return Picture(ROWS, COLUMNS, shapes)
 
 

@@ -105,7 +105,7 @@ def combat(
                 emit(view, 125 + slot, state[at + COLUMN] / columns)
 
     def plan_opponents(state: Array, plans: Array, rng: Array) -> None:
-        spotted = 0
+        spotted: Array = 0
         for agent in range(n_agents):
             if state[FIELDS * agent + HEALTH] > 0:
                 for bot in range(n_agents, fighters):  # As in ma-gym, the dead keep watch too.

@@ -14,6 +14,8 @@ from evomarl.kernels.random import start_stream
 # last power of two, which catches every other in the end (Brent 1980).
 LANDMARKS = 3
 LANDMARK_NOTES = 2 * LANDMARKS  # The step and the total reward at each.
+# Adding this and taking it away rounds a float64 to a whole number. CUDA has no np.rint.
+_ROUNDER = 1.5 * 2.0**52
 
 
 class Driver(NamedTuple):
@@ -88,7 +90,7 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
         reward = 0.0
         for agent in range(agents):
             reward += rewards[agent]
-        total += np.rint(reward * REWARD_UNITS)
+        total += (reward * REWARD_UNITS + _ROUNDER) - _ROUNDER
         return total, TERMINATED if over else TRUNCATED if steps + 1 >= max_steps else RUNNING
 
     def remember(
@@ -111,7 +113,7 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
                 period = steps - np.int64(notes[2 * slot])
                 cycles = (max_steps - 1 - steps) // period
                 return steps + cycles * period, total + cycles * (total - notes[2 * slot + 1])
-        remember(landmarks, landmarks, notes, 1, np.int64(notes[0]), notes[1])
+        remember(landmarks, landmarks, notes, 1, notes[0], notes[1])
         remember(state, landmarks, notes, 0, steps, total)
         if steps & (steps - 1) == 0:
             remember(state, landmarks, notes, 2, steps, total)

@@ -85,7 +85,7 @@ class Solver:
     def successors(
         self, states: np.ndarray, steps: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The next state, reward units and ending for each state and joint action, in that order."""
+        """The next state, reward units and ending for each state, and in it each joint action."""
         count = len(states) * len(self.joint)
         results = (
             np.empty((count, states.shape[1]), states.dtype),
@@ -158,7 +158,7 @@ class Solver:
     def _undominated(
         self, states: np.ndarray, totals: np.ndarray, steps: int, seen: dict[bytes, float]
     ) -> np.ndarray:
-        """Drop a state that was reached earlier by a plan that could idle at the end and do as well."""
+        """Drop a state if an earlier visit, made to idle at the end, would do as well."""
         rows = _best_of_each(states, totals)
         if self.game.idle_cost is None:
             return rows

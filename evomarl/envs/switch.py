@@ -75,8 +75,11 @@ def switch(
     def picture(state: Array) -> Picture:
         shapes = [in_cell("block", r, c, WALL) for r, c in np.ndindex(3, 7) if not _is_open(r, c)]
         for agent in range(n_agents):
-            shapes.append(in_cell("frame", *divmod(HOMES[agent], COLUMNS), AGENT_COLOURS[agent]))
-        shapes += [agent_in_cell(*divmod(cell, COLUMNS), a) for a, cell in enumerate(state)]
+            row, column = divmod(HOMES[agent], COLUMNS)
+            shapes.append(in_cell("frame", row, column, AGENT_COLOURS[agent]))
+        shapes += [
+            agent_in_cell(cell // COLUMNS, cell % COLUMNS, a) for a, cell in enumerate(state)
+        ]
         return Picture(ROWS, COLUMNS, shapes)
 
     def most_to_come(states: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """CMA-ES (Hansen 2016) on EvoTorch's, ranked by a noise handler, with IPOP restarts."""
 
 import math
+import warnings
 from typing import Any, Literal
 
 import evotorch.algorithms
@@ -37,9 +38,10 @@ class RacedCMAES(evotorch.algorithms.CMAES):
     """One descent of CMA-ES, whose candidates `TeamProblem.compare` ranks."""
 
     def __init__(self, problem: TeamProblem, **settings: Any) -> None:
-        super().__init__(problem, **settings)
+        with warnings.catch_warnings(action="ignore"):  # EvoTorch's own use of torch and NumPy.
+            super().__init__(problem, **settings)
         self._rivals = torch.arange(self.popsize, device=problem.device)[None]
-        # pycma's lazy gap. EvoTorch factorises five times as often, for most of a generation's time.
+        # pycma's lazy gap. EvoTorch factorises five times as often, which costs more than play.
         gap = 0.5 / (problem.solution_length * float(self.c_1 + self.c_mu))
         self.decompose_C_freq = 1 if self.separable else max(1, int(gap))
 
@@ -84,6 +86,8 @@ class RestartingCMAES(Searcher):
             settings.covariance == "auto" and d > FULL_COVARIANCE_LIMIT
         )
         self._popsize = resolve_size(settings.popsize or 4 + int(3 * math.log(d)), d)
+        if d < 2:
+            raise SettingError("CMA-ES needs at least two weights; set policy.bias=true")
         if self._popsize < 4:
             raise SettingError(f"algo.popsize={self._popsize}: should be at least 4 for CMA-ES")
         needed = 4 * d * (8 * self._popsize + (0 if self._separable else 6 * d))

@@ -1,5 +1,6 @@
 """Random search, the thesis's baseline and the slides' random weight guessing."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,8 +12,6 @@ from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import column_uniform, next_bits, start_stream
 from evomarl.machine import require_memory
 from evomarl.settings import Positive, Size, resolve_size
-
-import numpy as np
 
 
 class RandomSettings(AlgorithmSettings):

@@ -29,7 +29,7 @@ _TOKEN = secrets.token_hex(32)
 
 
 class _Stage(Problem):
-    """What each actor holds. It builds its own engine, since kernels and environments do not travel."""
+    """What each actor holds. It builds its own engine, since kernels do not travel."""
 
     def __init__(self, make_engine: Callable[[], Engine], workers: int) -> None:
         self._make_engine, self._engine = make_engine, None
@@ -41,7 +41,9 @@ class _Stage(Problem):
         with machine.threads(1):
             try:
                 self._engine = engine = self._engine or self._make_engine()  # type: ignore[assignment]
-                outcomes = engine.play(*map(torch.tensor, (weights, rows, episodes)), seed)
+                outcomes = engine.play(
+                    torch.tensor(weights), torch.tensor(rows), torch.tensor(episodes), seed
+                )
             except EvomarlError as error:
                 return error
         return [field.numpy() for field in outcomes]

@@ -60,7 +60,7 @@ def _body(*_: Any) -> None:
 
 
 def _launch(count: int, arguments: Any) -> None:
-    for item in numba.prange(count):  # type: ignore[attr-defined]
+    for item in numba.prange(count):
         _body(np.int64(item), 0, *arguments)
 
 

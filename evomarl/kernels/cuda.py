@@ -28,7 +28,7 @@ def link(body: Function, rows: bool) -> Function:
     linked = jit(bind(body, {id(thread): cuda, id(lane_count): jit(_warp)}, jit))
 
     def entry(count: int, arguments: Any) -> None:
-        position = cuda.grid(1)
+        position: int = cuda.grid(1)  # type: ignore[call-arg]
         if position < count * lanes:
             linked(position // lanes, position % lanes, *arguments)
 

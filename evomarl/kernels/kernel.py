@@ -44,6 +44,8 @@ class Kernel:
     def __init__(self, body: Function, *, rows: bool = False) -> None:
         self._body, self._rows = body, rows
         self._launch: Function | None = None
+        self._last: tuple[Any, ...] = ()
+        self._views: list[Any] = []
 
     def __call__(self, count: int, *arguments: Any) -> None:
         if self._launch is None:
@@ -64,8 +66,8 @@ class Kernel:
         global _compile_seconds
         started = time.perf_counter()
         self._backend = backend_for(arguments[0])
-        self._last: tuple[Any, ...] = (None,) * len(arguments)
-        self._views: list[Any] = list(self._last)
+        self._last = (None,) * len(arguments)
+        self._views = list(self._last)
         kinds = [
             (a.dtype, a.ndim, a.is_contiguous()) if isinstance(a, torch.Tensor) else type(a)
             for a in arguments

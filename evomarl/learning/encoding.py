@@ -10,7 +10,7 @@ from evomarl.errors import SettingError
 from evomarl.kernels.random import derive_seed
 from evomarl.learning.adam import Adam
 from evomarl.machine import CPU, require_memory
-from evomarl.policies import Architecture, Network, make_team
+from evomarl.policies import LINEAR, Architecture, Network, make_team
 from evomarl.policies.encoder import Encoder
 from evomarl.policies.network import split_weights
 from evomarl.rollout import Arena, make_engine
@@ -34,7 +34,7 @@ class Fitted(Identity):
         agents = environment.agents
         needed = 16 * self.episodes * environment.max_steps * sum(agent.inputs for agent in agents)
         require_memory(needed, CPU, f"encoder.episodes={self.episodes}")
-        team = make_team(agents, {"_target_": "evomarl.policies.Network", "bias": False})
+        team = make_team(agents, LINEAR)
         arena = Arena(make_engine(environment, team, CPU), seed)
         try:
             outcomes, tape = arena.record(torch.zeros(team.size), self.episodes, exploration=1.0)
@@ -71,7 +71,7 @@ class Normalise(Fitted):
 
 
 class Varying(Fitted):
-    """Drops the inputs that never varied for any agent, but for one per agent to serve as a bias."""
+    """Drops the inputs that never varied for any agent, except one each to serve as a bias."""
 
     def encoders(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Encoder]:
         useful = []

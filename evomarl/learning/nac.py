@@ -55,7 +55,7 @@ class NaturalActorCritic:
         gradient = natural_gradient(
             scores, tape.observations[:, 0].flatten(1).double(), outcomes.returns
         )
-        # Step so that episodes diverge from the old policy's by `divergence`, whatever the rewards' scale.
+        # A step of a fixed KL divergence suits rewards of any scale.
         fisher_norm = (scores @ gradient).square().mean()
         size = (2 * self.settings.divergence / fisher_norm).sqrt().nan_to_num(0.0, 0.0)
         self.weights = self.weights + (size * gradient).float()

@@ -154,7 +154,8 @@ def _kernels(cell: str, n: int, device: torch.device) -> tuple[Kernel, Kernel]:
 class Scan(torch.autograd.Function):
     """A cell's outputs from zero memory, given the input's share of each gate.
 
-    `given` is [agents, steps, chunks, gates], `weight` [agents, units, gates], `bias` [agents, gates].
+    `given` is [agents, steps, chunks, gates], `weight` is [agents, units, gates], and `bias` is
+    [agents, gates].
     """
 
     @staticmethod

@@ -23,7 +23,7 @@ def _relu(x: float) -> float:
 
 
 def _settle(x: float) -> float:
-    return np.floor(x * MEMORY_GRID + MEMORY_OFFSET) / MEMORY_GRID
+    return math.floor(x * MEMORY_GRID + MEMORY_OFFSET) / MEMORY_GRID
 
 
 _ACTIVATIONS = {"sigmoid": _sigmoid, "tanh": _tanh, "relu": _relu}

@@ -30,7 +30,7 @@ class Architecture(Settings):
     """Sizes and wiring. Its methods take parameters with any leading batch dimensions.
 
     Weights are stored [inputs, outputs], so that one active input reads one contiguous run.
-    Gates are in torch's order: reset, update, new for a GRU; input, forget, cell, output for an LSTM.
+    Gates are in torch's order: reset, update, new (GRU); input, forget, cell, output (LSTM).
     """
 
     inputs: Count

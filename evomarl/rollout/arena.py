@@ -22,7 +22,7 @@ def make_engine(environment: Environment, team: Team, device: torch.device) -> E
 
 
 class Arena:
-    """All play that an algorithm learns from goes through here, so budgets mean the same for all."""
+    """All play that an algorithm learns from goes through here, so budgets are comparable."""
 
     def __init__(self, engine: Engine, seed: int = 0) -> None:
         self.engine, self.seed = engine, seed

@@ -15,6 +15,7 @@ from evomarl.envs.driver import (
     state_dtype,
 )
 from evomarl.envs.game import REWARD_UNITS, RUNNING
+from evomarl.errors import SettingError
 from evomarl.kernels import Kernel, bind, coalesced, thread
 from evomarl.kernels.primitives import Array, Function
 from evomarl.kernels.random import below, normal, start_stream, uniform
@@ -256,6 +257,8 @@ class FusedEngine(Engine):
         *logs: object,
     ) -> Outcomes:
         count, device = rows.shape[0], self.device
+        if weights.shape[1] != self.team.size:  # The kernel would read past the row.
+            raise SettingError(f"the team takes {self.team.size} weights, not {weights.shape[1]}")
         returns = torch.empty(count, dtype=torch.float64, device=device)
         counts = torch.empty(3, count, dtype=torch.int64, device=device)
         states = torch.empty(

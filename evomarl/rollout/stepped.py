@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import numba
@@ -45,7 +46,7 @@ def _population_scorer(team: Team, agent: int) -> Scorer:
 
     def looped(*arguments: Any) -> tuple[Tensor, Memory]:
         rows = range(len(arguments[1]))
-        results = [one(*tree_map_only(Tensor, lambda t, r=r: t[r], arguments)) for r in rows]
+        results = [one(*tree_map_only(Tensor, itemgetter(r), arguments)) for r in rows]
         return tree_map(lambda *ts: None if ts[0] is None else torch.stack(ts), *results)
 
     parameters = team.split(team.pack().double().expand(2, -1))[agent]

@@ -15,8 +15,8 @@ import yaml
 from evomarl.configs import Config, built_in_targets
 from evomarl.errors import StoredFileError
 
-#: The version of every stored format. Raise it with a migration in `_check_format`, and add a folder
-#: of the new version to tests/stored.
+#: The version of every stored format. Raise it with a migration in `_check_format`, and add a
+#: folder of the new version to tests/stored.
 FORMAT = 1
 
 CONFIG, RESULT, PROGRESS = "config.yaml", "result.json", "progress.csv"
@@ -84,7 +84,8 @@ def require_trust(config: Mapping[str, Any], source: Path, trust: bool) -> None:
             foreign = node["library"] == "pettingzoo" or ":" in name or bool(node.get("kwargs"))
         if foreign:
             raise StoredFileError(
-                f"{source} would run {name} for its {group}; pass trust=true if you trust its source"
+                f"{source} would run {name} for its {group}; pass trust=true if you trust "
+                "its source"
             )
     if (config.get("ray") or {}).get("address"):
         raise StoredFileError(f"{source} would join a Ray cluster; pass trust=true if you trust it")

@@ -43,6 +43,20 @@ def score(engine: Engine, weights: Tensor, count: int, seed: int) -> Score:
     return Score(float(returns.mean()), stderr, count)
 
 
+class CurveScorer:
+    """Scores every point of a curve on the same episodes, so only a new team moves it."""
+
+    def __init__(self, engine: Engine, asked: int | None, seed: int) -> None:
+        self.episodes = episode_count(engine.environment, asked, final=False)
+        self._engine, self._seed = engine, derive_seed(seed, "curve")
+        self._last: tuple[Tensor, Score] | None = None
+
+    def __call__(self, weights: Tensor) -> Score:
+        if self._last is None or not torch.equal(self._last[0], weights):
+            self._last = weights.clone(), score(self._engine, weights, self.episodes, self._seed)
+        return self._last[1]
+
+
 def final_score(environment: Environment, team: Team, asked: int | None, seed: int) -> Score:
     """Through the torch module, on the CPU and with no cycle skipped: a check on the kernels."""
     engine = SteppedEngine(environment, team, torch.device("cpu"), skip_cycles=False)

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from evomarl.configs import GROUPS
-from evomarl.envs import Environment
+from evomarl.configs import GROUPS, built_in_targets
+from evomarl.envs import Environment, Game
+from evomarl.envs.trial import try_out
 from evomarl.errors import SettingError
 from evomarl.machine import available_threads
 from evomarl.policies import Team
@@ -61,6 +62,8 @@ def make_environment(node: Mapping[str, Any]) -> Environment:
     environment = build("env", node)
     if not isinstance(environment, Environment):
         raise SettingError(f"env._target_={node['_target_']}: should return an evomarl.envs.Game")
+    if isinstance(environment, Game) and node["_target_"] not in built_in_targets():
+        try_out(environment, f"env._target_={node['_target_']}")
     return environment
 
 

@@ -26,12 +26,12 @@ ALGORITHMS = {
     "qmix": f"{TINY_Q} policy=q_lstm {TINY_NET} policy.cell_size=2",
     "vdn_thesis": f"{TINY_Q} {TINY_NET} policy.cell_size=2",
     "nac": "env=mountain_car algo.episodes=2",
-    "imitation": "algo.updates_per_round=2",
+    "imitation": "algo.updates_per_round=2 env.max_steps=2",
 }
 PLAY = "algo=random algo.popsize=3"
 CASES = [
     *(f"{PLAY} env={game}" for game in GAMES),
-    *(f"{PLAY} policy={policy}" for policy in presets("policy") if policy != "linear"),
+    *(f"{PLAY} policy={policy} {TINY_NET}" for policy in presets("policy") if policy != "linear"),
     *(f"algo={algo} {ALGORITHMS[algo]}" for algo in presets("algo")),
     f"{PLAY} env=checkers engine=batched",
     f"{PLAY} env=checkers encoder=pca encoder.episodes=4",

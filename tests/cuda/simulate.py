@@ -4,9 +4,11 @@ The simulator must be switched on before Numba is imported, so this is a program
 """
 
 import sys
+import threading
 import warnings
 
 import torch
+from numba.cuda.simulator.kernel import BlockThread
 
 from evomarl.kernels import cuda, kernel
 from tests.cuda.cases import CASES, run_case
@@ -15,5 +17,8 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", "overflow encountered")
     # The simulator's device memory is the host's, and each of its threads is a Python thread.
     cuda.view, cuda._current_stream, cuda.BLOCK, cuda.WARP = torch.Tensor.numpy, lambda: 0, 8, 4
+    # No kernel has a barrier, and threads that take turns do not fight over the interpreter.
+    start = BlockThread.start
+    BlockThread.start = lambda thread: (start(thread), threading.Thread.join(thread))
     kernel.backend_for = lambda tensor: cuda
     torch.save({case: run_case(case) for case in CASES}, sys.argv[1])

@@ -32,6 +32,7 @@ def simulated(tmp_path_factory, pytestconfig):
         env=environment,
         cwd=pytestconfig.rootpath,
         check=True,
+        timeout=400,
     )
     return torch.load(path)
 

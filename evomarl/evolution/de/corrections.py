@@ -1,4 +1,4 @@
-"""Ways to bring a value back within its bounds (Boks, Kononova and Wang 2021, as modDE has them)."""
+"""modDE's ways to bring a value back within its bounds."""
 
 import math
 

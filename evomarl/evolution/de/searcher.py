@@ -50,6 +50,9 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
 
     saved = ("_control", "_archive", "_fresh", "_record", "_flat", "restarts", "evaluations")
 
+    evaluations: int
+    _members: Tensor
+
     def __init__(
         self,
         problem: Problem,
@@ -197,7 +200,7 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         self._control.learn(rates, self._winners, self._gains)
 
     def _try_opposites(self) -> None:
-        """Generation jumping: mirror the population within its own range, and keep the best half."""
+        """Generation jumping: mirror the population in its own range, and keep the best half."""
         rate = self.modules.opposite_rate
         if rate and derive_seed(self._seed, "jump", self._steps_count) < rate * 2**63:
             low, high = self._members.aminmax(dim=0)

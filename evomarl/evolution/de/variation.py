@@ -54,7 +54,9 @@ def _parent_picker(modules: Modules) -> Function:
             size = np.float32(members)
             # SHADE draws the share of the population from [2 / N, 0.2]; L-SHADE fixes it.
             drawn = np.float32(2) + uniform32(rng) * (np.float32(0.2) * size - np.float32(2))
-            top = np.int64((pbest * size if pbest > np.float32(0) else drawn) + np.float32(0.5))
+            top: Scalar = np.int64(
+                (pbest * size if pbest > np.float32(0) else drawn) + np.float32(0.5)
+            )
             toward = ranking[below(rng, max(top, 2))]
         last = first + 2 if second else first
         return start, toward, donors[last], donors[last + 1], donors[first], donors[first + 1]

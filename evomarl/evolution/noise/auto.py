@@ -1,55 +1,28 @@
-"""experimental"""
+"""The default: shared episodes, few at first and more as the search goes on.
+
+Every mean is unbiased, and a candidate is compared only on episodes that its rivals played too,
+so the luck of an episode cancels. No single selection has a guarantee; the races give those.
+"""
 
 import math
-import torch
-from evomarl.evolution.noise.contest import Contest, Noise, Verdict, tiered
+
+from evomarl.evolution.noise.contest import Contest, Noise, Verdict
+
+#: A first generation plays about this many episodes in all. A large population averages its own
+#: mistakes out, so it needs fewer each than a small one.
+FIRST_GENERATION, LEAST = 200, 2
+#: The count grows as the square root of time, and has doubled after three times this many
+#: generations, so that the ever smaller differences near an optimum still show.
+GROWTH_GENERATIONS = 1000
 
 
 class Auto(Noise):
-    def __init__(self, *, start=1, growth=0.1, power=1.0, stages=1, z=1.0, share="rivals"):
+    def __init__(self) -> None:
         super().__init__(generation=0)
-        self.start, self.growth, self.power, self.stages, self.z, self.share = (
-            start,
-            growth,
-            power,
-            stages,
-            z,
-            share,
-        )
 
-    def judge(self, contest):
+    def judge(self, contest: Contest) -> Verdict:
+        first = max(LEAST, FIRST_GENERATION / contest.rivals.numel())
+        count = round(first * math.sqrt(1 + self.state["generation"] / GROWTH_GENERATIONS))
         self.state["generation"] += 1
-        limit = self.start + (self.growth * self.state["generation"]) ** self.power
-        count = max(1, round(limit / self.stages))
-        returns = contest.sample(None, count, self.share)
-        means = returns.mean(-1)
-        if self.stages == 1:
-            return Verdict(means, means)
-        mu, size = contest.winners, means.shape[1]
-        racing = torch.ones_like(means, dtype=torch.bool)
-        for stage in range(1, self.stages):
-            t = returns.shape[-1]
-            if t >= 2:
-                # paired against the racers' mean
-                n = racing.sum(1, keepdim=True)
-                centre = (returns * racing[..., None]).sum(1, keepdim=True) / n[..., None].clamp(
-                    min=1
-                )
-                diff = (returns - centre) * racing[..., None]
-                var = diff.var(-1).sum(1, keepdim=True) / (n - 1).clamp(min=1)
-                se = (2 * var / t).sqrt()
-                top = means.sort(1, descending=True).values
-                above, below = top[:, mu - 1 : mu], top[:, mu : mu + 1]
-                clear = (above - means > self.z * se) | (means - below > self.z * se) | (se == 0)
-                racing = racing & ~clear
-                racing = racing & (racing.sum(1, keepdim=True) > 1)
-                if not racing.any():
-                    break
-            new = contest.sample(racing, count, self.share)
-            n = racing.sum(1, keepdim=True).clamp(min=1)
-            level = (means * racing).sum(1, keepdim=True) / n
-            shock = new.sum(1, keepdim=True) / n[..., None] - level[..., None]
-            new = torch.where(racing[..., None], new - shock, means[..., None])
-            returns = torch.cat([returns, new], -1)
-            means = returns.mean(-1)
+        means = contest.sample(None, count, "all").mean(dim=-1)
         return Verdict(means, means)

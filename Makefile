@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: setup run test test-cuda lint bench study reproduce
+
+setup: $(READY)
+
+# ma-gym pins a gym that no longer builds, and works with an older one. JAX is only the GPU
+# benchmark's peer, and lives apart because EvoTorch would import it at every start.
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/pip install --quiet --no-deps ma-gym==0.0.13 gym==0.17.3
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/jax jax==0.10.2 jaxlib==0.10.2 ml_dtypes==0.7.0 opt_einsum==3.4.0
+	touch $@
+
+run: setup
+	$(BIN)/python -m evomarl algo=de env=switch2
+
+# Two test processes share the cores, so idle kernel threads must sleep rather than spin.
+test: setup
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
+
+test-cuda: setup
+	$(BIN)/pytest tests/cuda
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed $(ONLY)
+
+study: setup
+	$(BIN)/python -m benchmarks.study $(NAME) $(if $(FULL),--full)
+
+reproduce:
+	$(MAKE) study NAME=thesis
+	$(MAKE) study NAME=thesis_slow
+	$(MAKE) study NAME=slides
