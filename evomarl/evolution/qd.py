@@ -60,7 +60,7 @@ def _redraw(
     rng = thread.local.array(1, np.uint64)
     start_stream(rng, seed + 1, generation, i)
     for _ in range(1 + below(rng, 1 + below(rng, most))):
-        value = np.float32(2 * bound) * (uniform32(rng) - np.float32(0.5))
+        value = np.float32(bound) * (np.float32(2) * uniform32(rng) - np.float32(1))
         children[i, below(rng, children.shape[1])] = value
 
 

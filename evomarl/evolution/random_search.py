@@ -27,7 +27,7 @@ def _guess(i: int, lane: int, values: Array, bound: float, seed: int, generation
     start_stream(rng, seed, generation, i)
     key, row = next_bits(rng), values[i]
     for j in range(lane, len(row), lane_count()):
-        row[j] = np.float32(2 * bound) * (column_uniform(key, j) - np.float32(0.5))
+        row[j] = np.float32(bound) * (np.float32(2) * column_uniform(key, j) - np.float32(1))
 
 
 class RandomSearch(Searcher):
