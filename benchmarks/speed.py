@@ -10,7 +10,7 @@ import time
 import numpy as np
 import torch
 
-import evomarl
+import evomarl.evolution  # Before EvoTorch, which it quietens.
 from benchmarks.ma_gym_play import real_game, real_rate
 from benchmarks.plain_vdn import PlainVDN
 from benchmarks.timing import HEADER, Ratio, medians, rate, train
@@ -122,8 +122,6 @@ def vdn():
 
 def hosted():
     from evotorch.neuroevolution import GymNE
-
-    import evomarl.evolution
 
     for id in ("CartPole-v1", "Acrobot-v1"):
         ours = evomarl.make_problem({"name": "gymnasium", "id": id}, device="cpu")

@@ -6,6 +6,7 @@ A study is a set of named grids. Each has `sweep`, the overrides as typed after 
 - `threshold`: the return that counts as a success
 - `prototype`: [successes, runs] to compare with by Fisher's exact test
 - `real_episodes`: play the first seed's team this often in the real ma-gym
+- `at`: also give the return after these numbers of episodes
 - `baselines`: show random play and standing still beside it
 """
 
@@ -24,7 +25,7 @@ from evomarl.analysis.evaluation import evaluate, reference_returns
 from evomarl.analysis.groups import Run, differing, group_by
 from evomarl.analysis.report import write_report
 from evomarl.analysis.saved_run import open_run
-from evomarl.analysis.statistics import estimate
+from evomarl.analysis.statistics import estimate, on_grid
 from evomarl.configs import CONF_DIR, presets
 from evomarl.runs.budget import Budget
 from evomarl.runs.folder import RunFolder
@@ -59,6 +60,9 @@ def notes(grid, runs):
             wins, total = grid["prototype"]
             test = stats.fisher_exact([[successes, len(runs) - successes], [wins, total - wins]])
             yield f"prototype {wins} of {total}, p = {test.pvalue:.2g}"
+    for episodes in grid.get("at", []):
+        then = [on_grid(run.curve["episodes"], run.curve["return"], episodes) for run in runs]
+        yield "after {:,}: {:.0f} ({:.0f} to {:.0f})".format(episodes, *estimate(then))
     last_rows = [run.folder.read_progress()[-1] for run in runs]
     if "greedy_return" in last_rows[0]:
         yield f"last greedy team {np.mean([row['greedy_return'] for row in last_rows]):.2f}"

@@ -148,3 +148,10 @@ def test_imitation_says_whether_a_policy_can_represent_the_plan(train):
     assert fitted["return"] == 8.3 and "represents" in fitted["stop_reason"]
     blind = train("algo=imitation env=switch2 policy=q_mlp env.full_observable=false")
     assert "needs different actions" in blind["stop_reason"]
+
+
+def test_a_heat_map_takes_any_two_settings_that_exist(train, command, tmp_path):
+    for settings in ("algo.opposite_start=true", "algo.opposite_start=false algo.sampler=sobol"):
+        train(f"{settings} budget.episodes=400")
+    assert command("report", tmp_path)[0] == 0 and (tmp_path / "report/heat-1.png").exists()
+    assert "no run has the setting algo.G" in command("report", tmp_path, "heat=[algo.F,algo.G]")[1]

@@ -30,7 +30,8 @@ def test_the_covariance_update_is_evotorchs_without_its_big_tensor(h_sig):
 
 
 @pytest.mark.parametrize(
-    "algo", ["nac algo.divergence=0.1", "cmaes", "cmaes algo.covariance=separable", "snes"]
+    "algo",
+    ["nac algo.sigma=0.5 algo.divergence=0.1", "cmaes", "cmaes algo.covariance=separable", "snes"],
 )
 def test_the_linear_quadratic_optimum_is_found(train, algo):
     """The Riccati equation gives P = 1 + P / (1 + P), and the gain -P / (1 + P) = -0.618."""

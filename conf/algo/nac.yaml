@@ -4,5 +4,5 @@ algo:
   name: nac
   _target_: evomarl.learning.nac.NACSettings
   episodes: 50  # per update, or twice the regression's unknowns if that is more
-  sigma: 0.5
-  divergence: 0.5
+  sigma: 1
+  divergence: 5

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from evomarl.analysis.groups import AXES, Run
 from evomarl.analysis.statistics import estimate, on_grid
@@ -52,7 +53,7 @@ def curves(groups: Mapping[str, Sequence[Run]], milestones: Mapping[str, float])
                 label=f"{name}: {value:g}",
             )
         plot.set(xscale="log", xlabel=AXIS_TITLES[axis])
-        plot.xaxis.set_major_formatter("{x:g}")
+        plot.xaxis.set_major_formatter("{x:g}" if axis == "seconds" else EngFormatter(sep=""))
         plot.xaxis.set_minor_formatter("")
         plot.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("team return")
@@ -67,7 +68,7 @@ def curves(groups: Mapping[str, Sequence[Run]], milestones: Mapping[str, float])
 
 def _levels(runs: Sequence[Run], name: str) -> list[str]:
     values = {str(run.settings.get(name)): run.settings.get(name) for run in runs}
-    numeric = all(isinstance(value, int | float) for value in values.values())
+    numeric = all(type(value) in (int, float) for value in values.values())
     return sorted(values, key=float if numeric else str)
 
 

@@ -79,7 +79,7 @@ def differing(runs: Sequence[Run]) -> list[str]:
             seen.setdefault(preset, set()).add(repr(run.settings.get(name)))
         if any(len(values) > 1 for values in seen.values()):
             chosen.append(name)
-    return chosen
+    return sorted(chosen, key=lambda name: (name != "algo.name", not name.endswith(".name")))
 
 
 def label(run: Run, names: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from evomarl.analysis.evaluation import idle_returns
 from evomarl.analysis.groups import Run, differing, group_by
 from evomarl.analysis.saved_run import open_run
 from evomarl.analysis.statistics import estimate
-from evomarl.errors import EvomarlError
+from evomarl.errors import EvomarlError, SettingError
 from evomarl.runs import folder as files
 from evomarl.runs.budget import Budget
 from evomarl.runs.folder import RunFolder, write_whole, writing
@@ -98,17 +98,12 @@ def _section(
     }
 
     images = {"curves": figures.curves(drawn, milestones)} if drawn else {}
+    # A setting that some of the runs lack would average unlike algorithms in one cell.
+    common = [n for n in names if all(run.settings.get(n) is not None for run in runs)]
     swept = (
-        heat
-        or [
-            name for name in names if not name.startswith("budget.") and not name.endswith(".name")
-        ][:2]
+        heat or [n for n in common if not n.startswith("budget.") and not n.endswith(".name")][:2]
     )
-    if (
-        len(swept) == 2
-        and drawn
-        and all(any(name in run.settings for run in runs) for name in swept)
-    ):
+    if len(swept) == 2 and drawn and all(name in runs[0].settings for name in swept):
         images["heat"] = figures.heat_map(runs, *swept)
     shares = {row["group"]: _contributions(group, trust) for row, group in best[:MOST_REPLAYED]}
     return {
@@ -138,6 +133,9 @@ def write_report(
 ) -> Path:
     runs = _read(paths)
     configured = [run for run in runs if run.settings]
+    for name in heat or ():
+        if not any(name in run.settings for run in configured):
+            raise SettingError(f"heat: no run has the setting {name}")
     # Returns are comparable only within one game.
     env_names = ["env.name", "env.id", *(n for n in differing(configured) if n.startswith("env."))]
     games = group_by(configured, list(dict.fromkeys(env_names)))

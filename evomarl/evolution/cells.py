@@ -58,16 +58,14 @@ class Cells:
         )
         self.uses[slots] = self.uses[slots] * (after == before)
 
-    def choose(
-        self, parents: int, children: int, greed: float, linear: float, fresh: float
-    ) -> Tensor:
+    def choose(self, parents: int, children: int, greed: float) -> Tensor:
         """The cell of each child's parent. Over time a cell's tries grow as exp(greed x merit),
         where merit runs from 0 for the worst elite to 1 for the best.
         """
         utility = self.utility.float()
         best, worst = utility.max(), utility.nan_to_num(neginf=math.inf).min()
         merit = utility * (greed / (best - worst).clamp(min=1e-9))
-        priority = merit - (self.uses * linear if linear else (self.uses + fresh).log())
+        priority = merit - self.uses.log1p()
         top, slots = priority.topk(min(parents, len(priority)))
         self.uses[slots] += (top > -math.inf).float()
         filled = (top > -math.inf).sum().clamp(min=1)

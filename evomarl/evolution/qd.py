@@ -46,8 +46,6 @@ class QDSettings(AlgorithmSettings):
     resolution: Positive
     episodes: Count
     patience: Count | None
-    linear: float = 0
-    fresh: float = 1
 
     def start(self, context: Context) -> "QualityDiversity":
         return QualityDiversity(TeamProblem.for_run(context, self.bounds), self, context.init)
@@ -135,9 +133,7 @@ class QualityDiversity(Searcher):
 
     def _breed(self) -> None:
         settings, crossed = self.settings, self._crossed
-        slots = self.cells.choose(
-            settings.parents, settings.popsize, settings.greed, settings.linear, settings.fresh
-        )
+        slots = self.cells.choose(settings.parents, settings.popsize, settings.greed)
         mutated = self._children[crossed:]
         self._copy(len(mutated), mutated, self.cells.weights, slots[crossed:])
         self._redraw(

@@ -60,7 +60,7 @@ class Log:
             for name, value in flatten(config).items()
             if not name.endswith("_target_")
         }
-        summary = hparams.hparams_pb(settings, trial_id=str(self._path))
+        summary = hparams.hparams_pb(settings)
         opening = [Event(file_version="brain.Event:2"), Event(summary=summary)]
         write_whole(self._path / EVENTS, _records(opening))
         write_whole(self._path / PROGRESS, b"")
