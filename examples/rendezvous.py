@@ -42,5 +42,5 @@ if __name__ == "__main__":
         "size": 9,
         "max_steps": 20,
     }
-    result = evomarl.train(algo="cmaes", env=game, budget={"episodes": 100_000})
+    result = evomarl.train(algo="snes", env=game, budget={"episodes": 100_000})
     print(f"They meet in {-result['return'] / 2:.1f} steps.")

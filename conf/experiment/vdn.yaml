@@ -9,3 +9,6 @@ grids:
     sweep: algo=vdn env=checkers budget.seconds=600 budget.target=79.85 seed=range(5)
     threshold: 79.85
     real_episodes: 2
+  evolution:  # The other lines of the README's plot.
+    sweep: algo=de,modde,random env=checkers seed=range(5)
+    threshold: 79.85

@@ -12,7 +12,8 @@ EPISODES, STEPS = 5, 100
 def _play(game: Game, episode: int) -> bool:
     """Play at random. Returns whether the rules drew a random number."""
     space, count, choices = game.agents[0], len(game.agents), np.random.default_rng(episode)
-    state, rng = np.zeros(game.state_size, game.state_dtype), np.zeros(1, np.uint64)
+    state: np.ndarray = np.zeros(game.state_size, game.state_dtype)
+    rng = np.zeros(1, np.uint64)
     inputs = space.inputs // (count if game.full_observable else 1)
     start_stream(rng, 0, episode, 0)
     untouched = rng[0]
