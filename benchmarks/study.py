@@ -82,7 +82,8 @@ def tabulate(study, runs):
     for name, grid in study["grids"].items():
         for group, own in group_by(runs[name], differing(runs[name])).items():
             values = [run.value for run in own]
-            middle = "{:.2f} ({:.2f} to {:.2f})".format(*estimate(values))
+            form = "{:.2f} ({:.2f} to {:.2f})" if len(own) > 1 else "{:.2f}"
+            middle = form.format(*estimate(values))
             spread = ", ".join(f"{value:.2f}" for value in np.percentile(values, [0, 50, 100]))
             episodes = np.median([run.result["episodes"] for run in own])
             yield (

@@ -45,6 +45,7 @@ def vary(members, *, archived=None, generation=0, pull=1.0, bound=1e9, **setting
         rates,
         bounds,
         pull,
+        float(chosen.dither),
         1,
         generation,
     )
@@ -195,11 +196,14 @@ def test_shade_draws_and_learns_by_its_formulas(method, mean_cr):
     torch.testing.assert_close(control.memory, torch.tensor([[lehmer, 0.5], [mean_cr, 0.5]]))
 
 
-def test_jso_caps_and_dither():
+def test_jso_caps():
     control = Control(modules(F=0.9, CR=0.2, jso_caps=True), 1, CPU)
     rates = [draw(control, progress)[:, 0].tolist() for progress in (0.1, 0.4, 0.55, 0.7)]
     np.testing.assert_allclose(rates, [[0.7, 0.7], [0.7, 0.6], [0.7, 0.2], [0.9, 0.2]], rtol=1e-6)
-    F = draw(Control(modules(dither=0.2), 5000, CPU))[0]
+
+
+def test_dither_spreads_f_evenly():
+    F = [float(-mutant.min()) for _, mutant in mutants(dither=0.4)]
     assert stats.kstest(F, stats.uniform(0.3, 0.4).cdf).pvalue > 0.001
 
 

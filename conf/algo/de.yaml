@@ -1,11 +1,12 @@
 # @package _global_
-# Our default: rand/1/bin with restarts. It takes its other settings from the modde preset.
+# Our default: rand/1/bin with dither and restarts. It takes its other settings from the modde preset.
 defaults: [modde, _self_]
 default_budget: {episodes: 3_000_000, seconds: 60}
 algo:
   name: de
   popsize: 200
-  F: 0.7
+  F: 0.5
+  dither: 0.9  # each trial's F is drawn from within this share of F
   CR: 0.1
   bounds: 7
   reference: none

@@ -148,7 +148,7 @@ class QualityDiversity(Searcher):
             self._copy(crossed, self._donors, self.cells.weights, slots)
             self._vary(
                 *(self._children, self._donors, self._donors, self._rows, self._rows),
-                *(self._rates, self._bounds, 1.0, self._seed, self._steps_count),
+                *(self._rates, self._bounds, 1.0, 0.0, self._seed, self._steps_count),
             )
 
     def _play(self) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Each member's F and CR: fixed, dithered, or adapted.
+"""Each member's F and CR: fixed or adapted.
 
 jDE is from Brest et al. 2006, SHADE from Tanabe and Fukunaga 2013 and 2014, and the caps and
 weights from jSO (Brest et al. 2017).
@@ -32,14 +32,14 @@ class Control:
         self._slot = torch.zeros(1, dtype=torch.int64, device=device)
         self._methods = (modules.adapt_F, modules.adapt_CR)
         self._shade = any("shade" in method for method in self._methods)
-        self._fixed = self._methods == ("none", "none") and not (modules.dither or modules.jso_caps)
+        self._fixed = self._methods == ("none", "none") and not modules.jso_caps
 
     def draw(self, rng: Callable[[], torch.Generator], progress: float) -> Tensor:
         """The rates for this generation's trials."""
         if self._fixed:
             return self.own
         modules, (F, CR) = self._modules, self.own
-        u = torch.empty(6, len(F), device=F.device).uniform_(generator=rng())
+        u = torch.empty(5, len(F), device=F.device).uniform_(generator=rng())
         centres = self.memory[
             :, (u[0] * modules.memory_size).long().clamp(max=modules.memory_size - 1)
         ]
@@ -56,7 +56,6 @@ class Control:
         elif modules.adapt_CR != "none":
             drawn = centres[1] + SHADE_SPREAD * torch.empty_like(CR).normal_(generator=rng())
             CR = torch.where(centres[1] == TERMINAL, 0, drawn.clamp(0, 1))
-        F = F + modules.dither * (2 * u[5] - 1)
         if modules.jso_caps:
             F = F.clamp(max=0.7) if progress < 0.6 else F
             CR = CR.clamp(min=0.7 if progress < 0.25 else 0.6 if progress < 0.5 else 0)

@@ -26,7 +26,7 @@ class Modules(Settings):
     pbest: Annotated[Positive, Field(le=1)] | None = None
     differences: Literal[1, 2] = 1
     weighted_F: bool = False
-    dither: NonNegative = 0
+    dither: Probability = 0
     archive: Literal["none", "modde", "jade"] = "none"
     archive_rate: Annotated[Positive, Field(ge=1)] = 2
 
@@ -68,6 +68,4 @@ class Modules(Settings):
     def _check_together(self) -> Self:
         if self.weighted_F and self.reference == "none":
             raise ValueError("weighted_F scales the pull to the reference, so it needs a reference")
-        if self.dither >= self.F:
-            raise ValueError(f"dither={self.dither} should be less than F={self.F}")
         return self

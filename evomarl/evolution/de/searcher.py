@@ -179,7 +179,15 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         pull = reference_weight(progress) if self.modules.weighted_F else 1.0
         self._vary(
             *(self._trial_values, self._members, self._archive.rows, self._archive.count),
-            *(ranking, rates, self._bounds, pull, self._seed, self._steps_count),
+            *(
+                ranking,
+                rates,
+                self._bounds,
+                pull,
+                float(self.modules.dither),
+                self._seed,
+                self._steps_count,
+            ),
         )
 
     def _select(self, rates: Tensor) -> None:

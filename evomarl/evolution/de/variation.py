@@ -90,6 +90,7 @@ def _variation_kernel(
         rates: Array,
         bounds: Array,
         pull: float,
+        dither: float,
         seed: int,
         generation: int,
     ) -> None:
@@ -101,9 +102,10 @@ def _variation_kernel(
         base, reference = members[rows[0]], members[rows[1]]
         a, b = members[rows[2]], members[rows[3]] if rows[3] < size else archive[rows[3] - size]
         c, d = members[rows[4]], members[rows[5] if second else 0]
-        scale, rate = real(rates[0, i]), rates[1, i]
-        pull_scale = scale * real(pull)
         cross_key, repair_key, first = next_bits(rng), next_bits(rng), below(rng, width)
+        jitter = real(2) * column_uniform(repair_key, width) - real(1)  # No column has this draw.
+        scale, rate = real(rates[0, i]) * (real(1) + real(dither) * jitter), rates[1, i]
+        pull_scale = scale * real(pull)
         run = 1 if binomial else _run_length(rng, rate, width)
 
         for j in range(lane, width, lane_count()):

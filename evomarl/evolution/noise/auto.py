@@ -14,6 +14,8 @@ FIRST_GENERATION, LEAST = 200, 2
 #: The count grows as the square root of time, and has doubled after three times this many
 #: generations, so that the ever smaller differences near an optimum still show.
 GROWTH_GENERATIONS = 1000
+#: A duel's mistake replaces a good parent outright, with no averaging, so duels grow faster.
+GENERATIONS_PER_DUEL_EPISODE = 25
 
 
 class Auto(Noise):
@@ -23,6 +25,8 @@ class Auto(Noise):
     def judge(self, contest: Contest) -> Verdict:
         first = max(LEAST, FIRST_GENERATION / contest.rivals.numel())
         count = round(first * math.sqrt(1 + self.state["generation"] / GROWTH_GENERATIONS))
+        if contest.rivals.shape[1] == 2:
+            count = max(count, self.state["generation"] // GENERATIONS_PER_DUEL_EPISODE)
         self.state["generation"] += 1
         means = contest.sample(None, count, "all").mean(dim=-1)
         return Verdict(means, means)
