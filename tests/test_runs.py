@@ -151,7 +151,7 @@ def test_a_signal_leaves_a_run_that_resumes(number, cli, command, train, tmp_pat
     ["de", "qd", "random", "cmaes algo.sigma=1e-4", "snes algo.sigma=1e-4", "vdn policy=linear"],
 )
 def test_init_starts_from_a_saved_team(train, algo):
-    first = train("env=checkers budget.episodes=40000")
+    first = train("env=checkers budget.episodes=150000")
     assert (
         train(f"env=checkers algo={algo} budget.episodes=1", init=first["run_dir"])["return"]
         >= first["return"]
