@@ -148,7 +148,7 @@ def test_chunks_stay_in_their_episode_as_the_ring_wraps(bootstrap):
         tape = Trajectories(
             torch.stack([episode, step], -1)[:, :, None], torch.zeros(3, 5, 1), step[:, 1:]
         )
-        replay.add(Outcomes(None, lengths, lengths, endings, None), tape, bootstrap)
+        replay.add(Outcomes(None, None, lengths, lengths, endings, None), tape, bootstrap)
     (chunks,) = replay.sample(1, 500, 4, torch.Generator().manual_seed(0))
     (episode, step), real = chunks.observations[0].unbind(-1), chunks.real.bool()
     assert (episode == episode[0]).all() and (step[1:] == step[:-1] + 1)[real].all()

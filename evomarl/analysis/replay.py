@@ -8,6 +8,7 @@ import torch
 from evomarl.analysis.saved_run import SavedRun
 from evomarl.envs import Game
 from evomarl.envs.batch import GameBatch
+from evomarl.envs.driver import RETURN
 from evomarl.envs.game import REWARD_UNITS
 from evomarl.envs.picture import render
 from evomarl.errors import SettingError
@@ -29,7 +30,9 @@ def write_replay(run: SavedRun, path: Path, seed: int) -> float:
     while not batch.endings[0]:
         actions, memory = run.team(batch.observations, memory)
         batch.step(actions)
-        moments.append((batch.states[0].numpy().copy(), float(batch.totals[0]) / REWARD_UNITS))
+        moments.append(
+            (batch.states[0].numpy().copy(), float(batch.totals[0, RETURN]) / REWARD_UNITS)
+        )
 
     last = len(moments) - 1
     shown = [*range(0, last, -(-last // MOST_FRAMES)), last]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from evomarl.envs.driver import LANDMARK_NOTES, LANDMARKS, make_driver, state_dtype
+from evomarl.envs.driver import LANDMARK_NOTES, LANDMARKS, TOTALS, make_driver, state_dtype
 from evomarl.envs.game import RUNNING, Game
 from evomarl.kernels import Kernel
 from evomarl.kernels.primitives import Array
@@ -17,7 +17,7 @@ class EpisodeBatch(ABC):
     observations: Tensor  # [episodes, agents, most inputs], float32
     masks: Tensor | None = None  # [episodes, agents, most outputs], True where allowed
     rewards: Tensor  # [episodes, agents], of the last step
-    totals: Tensor  # [episodes], the team's return so far, in reward units
+    totals: Tensor  # [episodes, TOTALS], the team's return and earnings so far, in reward units
     steps: Tensor  # [episodes]
     endings: Tensor  # [episodes], RUNNING, TERMINATED or TRUNCATED
     states: Tensor  # [episodes, state size]
@@ -55,7 +55,7 @@ class GameBatch(EpisodeBatch):
         self._landmarks = zeros(LANDMARKS * game.state_size, dtype=state_dtype(game))
         self.rewards, self.totals, self._notes = (
             zeros(len(game.agents)),
-            zeros(),
+            zeros(TOTALS),
             zeros(LANDMARK_NOTES),
         )
         self.steps, self.endings = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
@@ -104,12 +104,12 @@ def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
         if starting:
             start(state, seed, episodes[i])
         else:
-            totals[i], endings[i] = advance(
+            endings[i] = advance(
                 state, actions[i], rewards[i], seed, episodes[i], steps[i], totals[i]
             )
             steps[i] += 1
         if endings[i] == RUNNING:
-            steps[i], totals[i] = skip(state, landmarks[i], notes[i], steps[i], totals[i])
+            steps[i] = skip(state, landmarks[i], notes[i], steps[i], totals[i])
         for k in range(agents * inputs):
             seen[k] = 0
         for agent in range(agents):

@@ -7,13 +7,16 @@ import torch
 
 from evomarl.envs.game import REWARD_UNITS, RUNNING, TERMINATED, TRUNCATED, Game, emit
 from evomarl.kernels import thread
-from evomarl.kernels.primitives import Array, Function
+from evomarl.kernels.primitives import Array, Function, Scalar
 from evomarl.kernels.random import start_stream
 
 # To spot a cycle, keep the last two states, which catch nearly all at once, and the state at the
 # last power of two, which catches every other in the end (Brent 1980).
 LANDMARKS = 3
-LANDMARK_NOTES = 2 * LANDMARKS  # The step and the total reward at each.
+# An episode's totals, in reward units: the sum of all rewards, and of the positive ones alone.
+RETURN, EARNINGS, TOTALS = 0, 1, 2
+NOTES_EACH = TOTALS + 1  # The totals at a landmark, then its step.
+LANDMARK_NOTES = NOTES_EACH * LANDMARKS
 # Adding this and taking it away rounds a float64 to a whole number. CUDA has no np.rint.
 _ROUNDER = 1.5 * 2.0**52
 
@@ -23,10 +26,10 @@ class Driver(NamedTuple):
 
     - `start(state, seed, episode)`
     - `look(state, agent, steps, target, weights, offset)` emits all of an agent's inputs.
-    - `advance(state, actions, rewards, seed, episode, steps, total)` plays one step, and returns
-      the new total, in reward units, and how the episode stands.
-    - `skip(state, landmarks, notes, steps, total)` is called before each step. It returns the step
-      and total after all the whole cycles that fit, always leaving a step to play.
+    - `advance(state, actions, rewards, seed, episode, steps, totals)` plays one step, adds its
+      rewards to the totals, and returns how the episode stands.
+    - `skip(state, landmarks, notes, steps, totals)` is called before each step. It adds all the
+      whole cycles that fit, always leaving a step to play, and returns the step after them.
     """
 
     start: Function
@@ -44,8 +47,12 @@ def can_skip_cycles(game: Game) -> bool:
     return game.deterministic and game.clock_input is None
 
 
-def _no_skip(state: Array, landmarks: Array, notes: Array, steps: int, total: float) -> Array:
-    return steps, total
+def _no_skip(state: Array, landmarks: Array, notes: Array, steps: int, totals: Array) -> int:
+    return steps
+
+
+def _in_units(reward: float) -> float:
+    return (reward * REWARD_UNITS + _ROUNDER) - _ROUNDER
 
 
 def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
@@ -76,8 +83,8 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
         seed: int,
         episode: int,
         steps: int,
-        total: float,
-    ) -> tuple[float, int]:
+        totals: Array,
+    ) -> int:
         # A stream per step keeps the teams that share an episode on the same draws.
         rng = thread.local.array(1, np.uint64)
         if random:
@@ -87,36 +94,42 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
         for agent in range(agents):
             rewards[agent] = 0.0
         over = step(state, actions, rewards, rng)
-        reward = 0.0
+        reward = earned = 0.0
         for agent in range(agents):
             reward += rewards[agent]
-        total += (reward * REWARD_UNITS + _ROUNDER) - _ROUNDER
-        return total, TERMINATED if over else TRUNCATED if steps + 1 >= max_steps else RUNNING
+            earned += rewards[agent] if rewards[agent] > 0.0 else 0.0
+        totals[RETURN] += _in_units(reward)
+        totals[EARNINGS] += _in_units(earned)
+        return TERMINATED if over else TRUNCATED if steps + 1 >= max_steps else RUNNING
 
     def remember(
-        state: Array, landmarks: Array, notes: Array, slot: int, steps: int, total: float
+        state: Array, landmarks: Array, notes: Array, slot: int, steps: int, totals: Array
     ) -> None:
         for k in range(size):
             landmarks[slot * size + k] = state[k]
-        notes[2 * slot], notes[2 * slot + 1] = steps, total
+        for k in range(TOTALS):
+            notes[slot * NOTES_EACH + k] = totals[k]
+        notes[slot * NOTES_EACH + TOTALS] = steps
 
-    def skip(state: Array, landmarks: Array, notes: Array, steps: int, total: float) -> Array:
+    def skip(state: Array, landmarks: Array, notes: Array, steps: int, totals: Array) -> int:
         if steps == 0:
             for slot in range(LANDMARKS):
-                remember(state, landmarks, notes, slot, steps, total)
-            return steps, total
+                remember(state, landmarks, notes, slot, steps, totals)
+            return steps
         for slot in range(LANDMARKS):
             same = True
             for k in range(size):
                 same &= landmarks[slot * size + k] == state[k]
             if same:
-                period = steps - np.int64(notes[2 * slot])
+                period: Scalar = steps - np.int64(notes[slot * NOTES_EACH + TOTALS])
                 cycles = (max_steps - 1 - steps) // period
-                return steps + cycles * period, total + cycles * (total - notes[2 * slot + 1])
-        remember(landmarks, landmarks, notes, 1, notes[0], notes[1])
-        remember(state, landmarks, notes, 0, steps, total)
+                for k in range(TOTALS):
+                    totals[k] += cycles * (totals[k] - notes[slot * NOTES_EACH + k])
+                return steps + cycles * period
+        remember(landmarks, landmarks, notes, 1, notes[TOTALS], notes)  # The first to the second.
+        remember(state, landmarks, notes, 0, steps, totals)
         if steps & (steps - 1) == 0:
-            remember(state, landmarks, notes, 2, steps, total)
-        return steps, total
+            remember(state, landmarks, notes, 2, steps, totals)
+        return steps
 
     return Driver(start, look, advance, skip if skip_cycles else _no_skip)

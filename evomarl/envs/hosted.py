@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from evomarl.envs.batch import EpisodeBatch
+from evomarl.envs.driver import TOTALS
 from evomarl.envs.game import REWARD_UNITS, RUNNING, TRUNCATED, Environment
 from evomarl.errors import TrainingError
 from evomarl.kernels.random import derive_seed
@@ -51,7 +52,7 @@ class HostedBatch(EpisodeBatch):
 
     def reset(self, seed: int, episodes: Tensor) -> None:
         count = len(episodes)
-        self._totals, self._step = np.zeros(count), 0
+        self._totals, self._step = np.zeros((count, TOTALS)), 0
         try:
             self._pool += [self.environment.open() for _ in range(count - len(self._pool))]
             self._live = self._pool[:count]
@@ -102,7 +103,8 @@ class HostedBatch(EpisodeBatch):
         endings = np.array([turn.ending for turn in turns])
         if self._step >= self.environment.max_steps:
             endings[endings == RUNNING] = TRUNCATED
-        self._totals = self._totals + np.rint(rewards.sum(axis=1) * REWARD_UNITS)
+        sums = np.stack([rewards, np.fmax(rewards, 0)], axis=1).sum(axis=2)
+        self._totals = self._totals + np.rint(sums * REWARD_UNITS)
         arrays = (seen, seen.reshape(count, -1), rewards, self._totals, endings)
         self.observations, self.states, self.rewards, self.totals, self.endings = (
             torch.from_numpy(array).to(self.device) for array in arrays

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from evomarl.envs.batch import GameBatch
-from evomarl.envs.driver import make_driver
+from evomarl.envs.driver import EARNINGS, RETURN, TOTALS, make_driver
 from evomarl.envs.game import REWARD_UNITS, RUNNING, Environment, Game
 from evomarl.errors import SettingError
 from evomarl.kernels import Kernel, thread
@@ -39,7 +39,10 @@ def _transition_kernel(game: Game) -> Kernel:
         rewards, state = thread.local.array(agents, np.float64), after[i]
         for k in range(size):
             state[k] = states[i // len(joint), k]
-        gains[i], endings[i] = advance(state, joint[i % len(joint)], rewards, 0, 0, steps, 0.0)
+        totals = thread.local.array(TOTALS, np.float64)
+        totals[RETURN] = totals[EARNINGS] = 0.0
+        endings[i] = advance(state, joint[i % len(joint)], rewards, 0, 0, steps, totals)
+        gains[i] = totals[RETURN]
 
     return Kernel(transition)
 

@@ -15,6 +15,7 @@ class Outcomes(NamedTuple):
     """One entry per episode."""
 
     returns: Tensor  # float64
+    earnings: Tensor  # The sum of the agents' positive rewards.
     lengths: Tensor  # Steps as the game counts them.
     simulated: Tensor  # Steps really played: the length less the skipped cycles.
     endings: Tensor  # TERMINATED or TRUNCATED

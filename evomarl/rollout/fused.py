@@ -6,142 +6,31 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evomarl.envs import Game, emit
+from evomarl.envs import Game
 from evomarl.envs.driver import (
+    EARNINGS,
     LANDMARK_NOTES,
     LANDMARKS,
+    RETURN,
+    TOTALS,
     can_skip_cycles,
     make_driver,
     state_dtype,
 )
 from evomarl.envs.game import REWARD_UNITS, RUNNING
 from evomarl.errors import SettingError
-from evomarl.kernels import Kernel, bind, coalesced, thread
-from evomarl.kernels.primitives import Array, Function
-from evomarl.kernels.random import below, normal, start_stream, uniform
-from evomarl.policies import Architecture, Team
-from evomarl.policies.compiled import compile_network, first_best, within
+from evomarl.kernels import Kernel, coalesced, thread
+from evomarl.kernels.primitives import Array
+from evomarl.kernels.random import start_stream
+from evomarl.policies import Team
+from evomarl.rollout.acting import make_chooser, make_scorer
 from evomarl.rollout.engine import Engine, Outcomes, Trajectories
-
-
-def _sparse_network(
-    architecture: Architecture, look: Function, slots: np.ndarray | None
-) -> Function:
-    """A network whose first layer adds only the inputs that the game emits."""
-    (width, begin, add, _), finish = compile_network(architecture)
-    selecting = slots is not None
-
-    def add_input(view: Array, index: int, value: float) -> None:
-        sums, weights, at, shift = view
-        index += shift
-        if selecting:
-            index = slots[index]  # type: ignore[index]
-            if index < 0:
-                return
-        add(sums, weights, at, index, np.float64(np.float32(value)))
-
-    look_into_layer = bind(look, {id(emit): add_input})
-
-    def run(
-        state: Array,
-        agent: int,
-        steps: int,
-        weights: Array,
-        at: int,
-        memory: Array,
-        slot: int,
-        out: Array,
-    ) -> None:
-        sums = thread.local.array(width, np.float64)
-        begin(sums, weights, at)
-        look_into_layer(state, agent, steps, sums, weights, at)
-        finish(sums, weights, at, memory, slot, out)
-
-    return run
-
-
-def _scorer(team: Team, look: Function) -> Function:
-    """Build `score(state, agent, steps, weights, frozen, memory, scores)` for a team."""
-    architecture, encoder = team.architecture, team.encoders[0]
-    assert architecture is not None
-    stride, memory_size = 0 if team.shared else architecture.size, architecture.memory_size
-    if encoder.architecture is None:
-        slots = None
-        if encoder.kept:
-            slots = np.full(encoder.inputs, -1)
-            slots[list(encoder.kept)] = range(encoder.outputs)
-        run = _sparse_network(architecture, look, slots)
-
-        def score(
-            state: Array,
-            agent: int,
-            steps: int,
-            weights: Array,
-            frozen: Array,
-            memory: Array,
-            out: Array,
-        ) -> None:
-            run(state, agent, steps, weights, agent * stride, memory, agent * memory_size, out)
-
-        return score
-
-    encode = _sparse_network(encoder.architecture, look, None)
-    code_size, frozen_stride = encoder.outputs, encoder.architecture.size
-    (width, _, _, apply), finish = compile_network(architecture)
-
-    def score_code(
-        state: Array,
-        agent: int,
-        steps: int,
-        weights: Array,
-        frozen: Array,
-        memory: Array,
-        out: Array,
-    ) -> None:
-        code, sums = (
-            thread.local.array(code_size, np.float64),
-            thread.local.array(width, np.float64),
-        )
-        encode(state, agent, steps, frozen, agent * frozen_stride, memory, 0, code)
-        apply(code, sums, weights, agent * stride)
-        finish(sums, weights, agent * stride, memory, agent * memory_size, out)
-
-    return score_code
-
-
-def _chooser(game: Game, recording: bool) -> Function:
-    """Build `choose(scores, agent, actions, log, rng, exploration)`.
-
-    Only when recording does it explore, and write what it drew into `log`.
-    """
-    space = game.agents[0]
-    outputs, low, high = space.outputs, np.array(space.low), np.array(space.high)
-
-    def discrete(
-        scores: Array, agent: int, actions: Array, log: Array, rng: Array, rate: float
-    ) -> None:
-        actions[agent] = first_best(scores, outputs)
-        if recording:
-            if uniform(rng) < rate:
-                actions[agent] = below(rng, outputs)
-            log[agent] = actions[agent]
-
-    def continuous(
-        scores: Array, agent: int, actions: Array, log: Array, rng: Array, noise: float
-    ) -> None:
-        for k in range(outputs):
-            if recording:
-                scores[k] += noise * normal(rng)
-                log[agent * outputs + k] = scores[k]
-            actions[agent * outputs + k] = within(scores[k], low[k], high[k])
-
-    return continuous if space.continuous else discrete
 
 
 def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) -> Kernel:
     assert team.architecture is not None
     start, look, advance, skip = make_driver(game, skip_cycles)
-    score, choose = _scorer(team, look), _chooser(game, recording)
+    score, choose = make_scorer(team, look), make_chooser(game, recording)
     agents, space = len(game.agents), game.agents[0]
     inputs, outputs, action_count = space.inputs, space.outputs, agents * space.action_width
     action_type = np.float64 if space.continuous else np.int64
@@ -164,7 +53,7 @@ def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) 
         rows: Array,
         episodes: Array,
         seed: int,
-        returns: Array,
+        sums: Array,
         counts: Array,
         final_states: Array,
         exploration: float = 0.0,
@@ -179,6 +68,7 @@ def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) 
         scores = thread.local.array(outputs, np.float64)
         actions = thread.local.array(action_count, action_type)
         rewards = thread.local.array(agents, np.float64)
+        totals = thread.local.array(TOTALS, np.float64)
         rng = thread.local.array(1, np.uint64)
         own, episode = weights[rows[i]], episodes[i]
         start(state, seed, episode)
@@ -186,9 +76,10 @@ def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) 
         for k in range(memory_size):
             memory[k] = 0.0
 
-        steps, simulated, total, ending = 0, 0, 0.0, RUNNING
+        totals[RETURN] = totals[EARNINGS] = 0.0
+        steps, simulated, ending = 0, 0, RUNNING
         while ending == RUNNING:
-            steps, total = skip(state, landmarks, notes, steps, total)
+            steps = skip(state, landmarks, notes, steps, totals)
             for agent in range(agents):
                 score(state, agent, steps, own, frozen, memory, scores)
                 if recording:
@@ -197,16 +88,17 @@ def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) 
                     choose(scores, agent, actions, actions, rng, 0.0)
             if recording:
                 write_down(state, steps, seen[i, steps])
-            before = total
-            total, ending = advance(state, actions, rewards, seed, episode, steps, total)
+            before = totals[RETURN]
+            ending = advance(state, actions, rewards, seed, episode, steps, totals)
             if recording:
-                earned[i, steps] = (total - before) / REWARD_UNITS
+                earned[i, steps] = (totals[RETURN] - before) / REWARD_UNITS
             steps += 1
             simulated += 1
 
         if recording:
             write_down(state, steps, seen[i, steps])
-        returns[i] = total / REWARD_UNITS
+        for k in range(TOTALS):
+            sums[k, i] = totals[k] / REWARD_UNITS
         counts[0, i], counts[1, i], counts[2, i] = steps, simulated, ending
         for k in range(state_size):
             final_states[i, k] = state[k]
@@ -259,12 +151,12 @@ class FusedEngine(Engine):
         count, device = rows.shape[0], self.device
         if weights.shape[1] != self.team.size:  # The kernel would read past the row.
             raise SettingError(f"the team takes {self.team.size} weights, not {weights.shape[1]}")
-        returns = torch.empty(count, dtype=torch.float64, device=device)
+        sums = torch.empty(TOTALS, count, dtype=torch.float64, device=device)
         counts = torch.empty(3, count, dtype=torch.int64, device=device)
         states = torch.empty(
             count, self.environment.state_size, dtype=self._state_dtype, device=device
         )
         inputs = (coalesced(weights), self._frozen, rows.contiguous(), episodes.contiguous(), seed)
-        kernel(count, *inputs, returns, counts, states, *logs)
-        lengths, simulated, endings = counts.unbind()
-        return Outcomes(returns, lengths, simulated, endings, states)
+        kernel(count, *inputs, sums, counts, states, *logs)
+        (returns, earnings), (lengths, simulated, endings) = sums.unbind(), counts.unbind()
+        return Outcomes(returns, earnings, lengths, simulated, endings, states)

@@ -123,7 +123,7 @@ class SteppedEngine(Engine):
     ) -> Outcomes:
         team, count = self.team, len(rows)
         batch.reset(seed, episodes)
-        returns, states = torch.empty_like(batch.totals), torch.empty_like(batch.states)
+        totals, states = torch.empty_like(batch.totals), torch.empty_like(batch.states)
         lengths, simulated, endings = (torch.empty_like(batch.steps) for _ in range(3))
         live = torch.arange(count, device=self.device)
         # Built-in networks broadcast one team's weights over its episodes.
@@ -157,11 +157,12 @@ class SteppedEngine(Engine):
                     continue
                 ended, going = batch.endings.nonzero()[:, 0], (batch.endings == 0).nonzero()[:, 0]
                 done = live[ended]
-                returns[done], states[done] = batch.totals[ended], batch.states[ended]
+                totals[done], states[done] = batch.totals[ended], batch.states[ended]
                 lengths[done], endings[done] = batch.steps[ended], batch.endings[ended]
                 simulated[done] = step
                 if len(going) == 0:
-                    return Outcomes(returns / REWARD_UNITS, lengths, simulated, endings, states)
+                    returns, earnings = totals.T.contiguous() / REWARD_UNITS
+                    return Outcomes(returns, earnings, lengths, simulated, endings, states)
                 batch.keep(going)
                 live, memory = live[going], _take(memory, going)
                 if not single:
