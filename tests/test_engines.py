@@ -1,11 +1,14 @@
+import numpy as np
 import pytest
 import torch
-from evotorch.algorithms import CEM, CMAES, PGPE, SNES
+from evotorch.algorithms import CEM, CMAES, PGPE, SNES, PyCMAES
 from hypothesis import given
 from hypothesis import strategies as st
 
 import evomarl
 from evomarl.configs import presets
+from evomarl.envs.checkers import APPLES, FOOD
+from evomarl.envs.ma_gym_twins import twin
 from evomarl.evolution import DifferentialEvolution
 from evomarl.machine import CPU
 from evomarl.policies import make_team
@@ -18,7 +21,7 @@ from tests.helpers import GAMES, config, engine_for, game_and_team, play, satura
 def assert_agrees_with_plain_stepping(engine, weights, seed=0):
     stepping = SteppedEngine(engine.environment, engine.team, CPU, skip_cycles=False)
     ours, plain = play(engine, weights, seed), play(stepping, weights, seed)
-    for name in ("returns", "lengths", "endings", "final_states"):
+    for name in ("returns", "earnings", "lengths", "endings", "final_states"):
         assert torch.equal(getattr(ours, name), getattr(plain, name)), name
     return ours
 
@@ -108,6 +111,21 @@ def test_a_users_module_plays_in_a_population_as_it_does_alone(module):
         assert total == pytest.approx(float(expected))
 
 
+def test_earnings_are_the_positive_rewards_of_the_real_game():
+    engine, (_, team) = engine_for("env=checkers"), game_and_team("env=checkers")
+    real, weights = (
+        twin(config("env=checkers")["env"], engine.environment),
+        saturated(40, team.size),
+    )
+    ours = play(engine, weights)
+    eaten = np.bitwise_count(APPLES & ~ours.final_states[:, FOOD].numpy())
+    assert eaten.max() > 1 and (0.99 * eaten <= ours.earnings.numpy() + 1e-9).all()
+    assert (ours.earnings.numpy() <= 9.99 * eaten + 1e-9).all()
+    torch.testing.assert_close(
+        ours.earnings, play(SteppedEngine(real, team, CPU), weights).earnings
+    )
+
+
 def test_an_episode_depends_only_on_the_seed_and_its_id():
     engine = engine_for("env=lumberjacks")
     weights, ids = saturated(2, engine.team.size), torch.arange(50)
@@ -140,6 +158,7 @@ def test_both_engines_record_the_same_steps_and_explore_as_much(game):
     "make",
     [
         lambda p: CMAES(p, stdev_init=1, popsize=50, separable=True),
+        lambda p: PyCMAES(p, stdev_init=1, popsize=50, separable=True),
         lambda p: SNES(p, stdev_init=1, popsize=50),
         lambda p: CEM(p, stdev_init=1, popsize=100, parenthood_ratio=0.2),
         lambda p: PGPE(

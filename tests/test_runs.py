@@ -23,7 +23,7 @@ SETTINGS = {
     "modde": "algo.popsize=30 budget.episodes=1500",
     "lshade": "algo.popsize=30 budget.episodes=1500",
     "random": "algo.popsize=20 budget.episodes=1000",
-    "qd": "algo.popsize=64 algo.parents=8 algo.cells=50 budget.episodes=3000",
+    "qd": "algo.popsize=64 algo.litter=8 algo.cells=50 budget.episodes=3000",
     "cmaes": "algo.patience=10 budget.episodes=1500",
     "pgpe": "algo.popsize=20 budget.episodes=1000",
     "snes": "algo.popsize=20 budget.episodes=1000",

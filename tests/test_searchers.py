@@ -1,10 +1,15 @@
 """CMA-ES, quality-diversity and NAC against independent answers."""
 
+import math
+
 import evotorch.algorithms
+import numpy as np
 import pytest
 import torch
 
 import evomarl
+from evomarl.analysis.evaluation import evaluate
+from evomarl.analysis.saved_run import open_run
 from evomarl.evolution.cells import Cells
 from evomarl.evolution.cmaes import RacedCMAES
 from evomarl.machine import CPU
@@ -60,7 +65,7 @@ def test_cells_keep_each_behaviours_best_and_give_ties_to_the_newcomer():
             torch.randint(4, (50,), generator=rng).double(),
             torch.randint(5, (50, 2), generator=rng),
         )
-        cells.insert(values, utility, behaviours)
+        cells.insert(values, utility, behaviours, behaviours[:, 0])
         for value, score, behaviour in zip(
             values[:, 0].tolist(), utility.tolist(), behaviours.tolist(), strict=True
         ):
@@ -68,6 +73,41 @@ def test_cells_keep_each_behaviours_best_and_give_ties_to_the_newcomer():
                 expected.get(tuple(behaviour), (-1, 0)), (score, value)
             )
     assert sorted(cells.best(99)[:, 0].tolist()) == sorted(value for _, value in expected.values())
+
+
+def filled_cells(capacity, utility, leagues):
+    """An archive in which team i has the one weight i, and a behaviour of its own."""
+    cells, teams = Cells(capacity, 1, CPU), torch.arange(len(utility))[:, None]
+    cells.insert(teams.float(), torch.tensor(utility).double(), teams, torch.tensor(leagues))
+    return cells
+
+
+def test_tries_follow_each_elites_rank_in_its_own_league():
+    utility, leagues = [80, 70, 70, 60, 5, 4, float("-inf")], [9, 9, 9, 9, 2, 2, 2]
+    cells, ranks = filled_cells(1000, utility, leagues), [1, 2.5, 2.5, 4, 1, 2]
+    parents = torch.cat([cells.weights[cells.choose(1, 1, 2.0, 1.0), 0] for _ in range(1500)])
+    shares = torch.tensor(
+        [math.exp((u - 4) / 76) / r**2 for u, r in zip(utility[:6], ranks, strict=True)]
+    )
+    torch.testing.assert_close(
+        parents.long().bincount().float(), 1500 * shares / shares.sum(), atol=5, rtol=0
+    )
+
+
+def test_a_full_archive_keeps_a_poor_leagues_leader_over_a_rich_leagues_tail():
+    cells = filled_cells(50, [1, *range(1000, 3000)], [2] + [9] * 2000)
+    assert len(cells) == 50 and {0, 2000} <= set(cells.best(50)[:, 0].tolist())
+
+
+def test_a_better_team_takes_its_behaviours_cell_whatever_its_league():
+    cells = filled_cells(1000, [10, 90], [2, 9])
+    cells.insert(*map(torch.tensor, ([[7.0]], np.array([11.0]), [[0]], [9])))
+    assert cells.best(9)[:, 0].tolist() == [1, 7]
+
+
+def test_qd_gets_all_four_switch_agents_home(train):
+    result = train("algo=qd env=switch4 budget.episodes=6e6 budget.target=10")
+    assert evaluate(open_run(RunFolder(result["run_dir"]), False), None, 0, real=True).mean >= 10
 
 
 def test_qd_takes_a_descriptor_and_bounds_its_archive(train):

@@ -79,8 +79,6 @@ class RestartingCMAES(Searcher):
         self, problem: TeamProblem, settings: CMASettings, init: Tensor | None = None
     ) -> None:
         super().__init__(problem)
-        self._prepare(problem)
-        self._report_best()
         self.settings, d = settings, problem.solution_length
         self._separable = settings.covariance == "separable" or (
             settings.covariance == "auto" and d > FULL_COVARIANCE_LIMIT

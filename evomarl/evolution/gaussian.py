@@ -34,8 +34,6 @@ class GaussianSearch(Searcher):
         self, problem: TeamProblem, settings: GaussianSettings, init: Tensor | None = None
     ) -> None:
         super().__init__(problem)
-        self._prepare(problem)
-        self._report_best()
         size, d = resolve_size(settings.popsize, problem.solution_length), problem.solution_length
         if size < 4 or size % 2:
             raise SettingError(f"algo.popsize={size}: should be even, and at least 4")

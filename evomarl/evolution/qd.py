@@ -1,6 +1,5 @@
 """Quality-diversity search: MAP-Elites (Mouret and Clune 2015) over hashed behaviours."""
 
-import math
 import pkgutil
 from collections.abc import Callable
 from typing import Annotated
@@ -11,55 +10,68 @@ from pydantic import Field
 from torch import Tensor
 
 from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.envs import Game
 from evomarl.errors import SettingError
-from evomarl.evolution.cells import Cells
+from evomarl.evolution.cells import Cells, league_of
 from evomarl.evolution.de.modules import Modules
 from evomarl.evolution.de.selection import copy_rows
 from evomarl.evolution.de.variation import Variation
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, diversity, finite_mean
-from evomarl.kernels import Kernel, thread
+from evomarl.kernels import Kernel, lane_count, thread
 from evomarl.kernels.primitives import Array
-from evomarl.kernels.random import below, start_stream, uniform32
+from evomarl.kernels.random import below, either_side, start_stream, uniform32
 from evomarl.machine import require_memory
 from evomarl.rollout import Outcomes
-from evomarl.settings import Count, Positive, Probability
+from evomarl.settings import Count, NonNegative, Positive, Probability
 
 #: The archive takes at most this much memory, whatever `cells` asks for.
 MOST_ARCHIVE_BYTES = 2**28
+#: With `popsize=null`: episodes in a generation, and the most memory that its children take.
+COMPILED_EPISODES, HOSTED_EPISODES, MOST_CHILD_BYTES = 8192, 256, 2**26
 CONTENDERS = 64
 
 
 class QDSettings(AlgorithmSettings):
     """docs/algorithms.md explains each."""
 
-    popsize: Annotated[Count, Field(ge=8)]
-    parents: Count
+    popsize: Annotated[Count, Field(ge=8)] | None
+    litter: Count
     cells: Count
     bounds: Positive
     most_redrawn: Count
     de_share: Probability
     F: Annotated[Positive, Field(le=2)]
     CR: Probability
-    greed: Positive
+    focus: NonNegative
+    greed: NonNegative
     descriptor: str | None
     resolution: Positive
     episodes: Count
-    patience: Count | None
 
     def start(self, context: Context) -> "QualityDiversity":
         return QualityDiversity(TeamProblem.for_run(context, self.bounds), self, context.init)
 
 
-def _redraw(
-    i: int, lane: int, children: Array, most: int, bound: float, seed: int, generation: int
+def _mutate(
+    i: int,
+    lane: int,
+    children: Array,
+    elites: Array,
+    slots: Array,
+    most: int,
+    bound: float,
+    seed: int,
+    generation: int,
 ) -> None:
-    """Redraw between 1 and `most` weights, with small counts the likelier."""
+    """Copy an elite, and redraw between 1 and `most` weights, with small counts the likelier."""
+    copy_rows(i, lane, children, elites, slots)
     rng = thread.local.array(1, np.uint64)
     start_stream(rng, seed + 1, generation, i)
     for _ in range(1 + below(rng, 1 + below(rng, most))):
-        value = np.float32(bound) * (np.float32(2) * uniform32(rng) - np.float32(1))
-        children[i, below(rng, children.shape[1])] = value
+        column, value = below(rng, children.shape[1]), either_side(uniform32(rng), bound)
+        if column % lane_count() == lane:  # Only the lane that copied a column may overwrite it.
+            children[i, column] = value
 
 
 def _final_state(outcomes: Outcomes) -> Tensor:
@@ -73,23 +85,18 @@ class QualityDiversity(Searcher):
     tournament on fresh ones picks the team to hand over.
     """
 
-    saved = ("cells", "_episodes", "_record", "_flat", "restarts", "_mean")
+    saved = ("cells", "_mean")
 
     def __init__(
         self, problem: TeamProblem, settings: QDSettings, init: Tensor | None = None
     ) -> None:
         super().__init__(problem)
-        self._prepare(problem)
-        self._report_best()
-        self.settings, self._init, size, d = (
-            settings,
-            init,
-            settings.popsize,
-            problem.solution_length,
-        )
+        self.settings, self._init = settings, init
+        self._episodes = problem.arena.new_episodes(settings.episodes if self._noisy else 1)
+        size, d = settings.popsize or self._fitting_size(), problem.solution_length
         capacity = max(1, min(settings.cells, MOST_ARCHIVE_BYTES // (4 * d)))
         require_memory(
-            12 * d * (size + capacity), problem.device, f"algo.popsize={size} with {d} weights"
+            d * (8 * size + 12 * capacity), problem.device, f"algo.popsize={size} with {d} weights"
         )
         try:
             self._describe: Callable[[Outcomes], Tensor] = (
@@ -98,86 +105,75 @@ class QualityDiversity(Searcher):
         except (ImportError, AttributeError, ValueError) as error:
             raise SettingError(f"algo.descriptor={settings.descriptor}: {error}") from error
         self.cells, self._children = Cells(capacity, d, problem.device), problem.make_zeros(size, d)
-        self._episodes = problem.arena.new_episodes(settings.episodes if self._noisy else 1)
         self._rows = torch.arange(size, device=problem.device)
-        self._copy, self._redraw = Kernel(copy_rows, rows=True), Kernel(_redraw)
-        self._record, self._flat, self.restarts, self._mean = -math.inf, 0, 0, torch.zeros(())
+        self._copy, self._mutate = Kernel(copy_rows, rows=True), Kernel(_mutate, rows=True)
+        self._mean, self._empty = torch.zeros(()), True
 
         # DE needs a few parents to take differences between.
         crossed = round(settings.de_share * size)
-        self._crossed = crossed if crossed >= 4 else 0
+        self._donors = problem.make_zeros(crossed if crossed >= 4 else 0, d)
         modules = Modules(popsize=size, F=settings.F, CR=settings.CR, base="target")
-        self._vary, self._donors = (
-            Variation(modules, torch.float32, "saturate"),
-            problem.make_zeros(self._crossed, d),
-        )
+        self._vary = Variation(modules, torch.float32, "saturate")
         self._rates = problem.make_tensor([[settings.F], [settings.CR]]).repeat(1, size)
         self._bounds = problem.make_tensor([[-settings.bounds], [settings.bounds]]).repeat(1, d)
 
+    def _fitting_size(self) -> int:
+        compiled = isinstance(self.problem.arena.environment, Game)
+        played = (COMPILED_EPISODES if compiled else HOSTED_EPISODES) // len(self._episodes)
+        return max(8, min(played, MOST_CHILD_BYTES // (4 * self.problem.solution_length)))
+
     def _step(self) -> None:
-        if self._flat == 0 and self._record == -math.inf:
+        self._empty = self._empty and not self.cells
+        if self._empty:
             self._children.uniform_(-self.settings.bounds, self.settings.bounds, generator=self.rng)
             if self._init is not None and self._steps_count == 0:
                 self._children[0] = self._init
         else:
             self._breed()
-        utility, behaviours = self._play()
-        self.cells.insert(self._children, utility, behaviours)
+        utility, behaviours, leagues = self._play()
+        self.cells.insert(self._children, utility, behaviours, leagues)
         self._mean = utility
         arena = self.problem.arena
         if not self._noisy:
             self._elite.offer(self._children, utility)
-        elif self._elite.tournament_due(arena):
+        elif self._elite.tournament_due(arena) and self.cells:
             self._elite.hold_tournament(arena, self.cells.best(CONTENDERS))
-        self._watch_for_stall()
 
     def _breed(self) -> None:
-        settings, crossed = self.settings, self._crossed
-        slots = self.cells.choose(settings.parents, settings.popsize, settings.greed)
-        mutated = self._children[crossed:]
-        self._copy(len(mutated), mutated, self.cells.weights, slots[crossed:])
-        self._redraw(
-            len(mutated),
-            mutated,
-            settings.most_redrawn,
-            settings.bounds,
-            self._seed,
-            self._steps_count,
+        settings, crossed, elites = self.settings, len(self._donors), self.cells.weights
+        size = len(self._rows)
+        slots = self.cells.choose(-(-size // settings.litter), size, settings.focus, settings.greed)
+        draws = (self._seed, self._steps_count)
+        self._mutate(
+            size - crossed,
+            *(self._children[crossed:], elites, slots[crossed:]),
+            *(settings.most_redrawn, settings.bounds, *draws),
         )
         if crossed:
-            self._copy(crossed, self._donors, self.cells.weights, slots)
+            self._copy(crossed, self._donors, elites, slots)
             self._vary(
                 *(self._children, self._donors, self._donors, self._rows, self._rows),
-                *(self._rates, self._bounds, 1.0, 0.0, self._seed, self._steps_count),
+                *(self._rates, self._bounds, 1.0, 0.0, *draws),
             )
 
-    def _play(self) -> tuple[Tensor, Tensor]:
+    def _play(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each child's utility, its behaviour in the first episode, and its league."""
         size, count = len(self._rows), len(self._episodes)
         outcomes = self.problem.arena.play(
             self._children, self._rows.repeat(count), self._episodes.repeat_interleave(size)
         )
-        behaviours = self._describe(Outcomes(*(field[:size] for field in outcomes))).reshape(
-            size, -1
-        )
+        first = Outcomes(*(field[:size] for field in outcomes))
+        behaviours = self._describe(first).reshape(size, -1)
         if behaviours.is_floating_point():
             behaviours = (behaviours / self.settings.resolution).nan_to_num(0.0, 0.0, 0.0).floor()
-        return self._utility(outcomes.returns.view(count, size).mean(dim=0)), behaviours.long()
-
-    def _watch_for_stall(self) -> None:
-        self._flat += 1
-        if self._steps_count % 10:
-            return
-        if (best := float(self.cells.utility.max())) > self._record:
-            self._record, self._flat = best, 0
-        elif self.settings.patience and self._flat >= self.settings.patience:
-            self.cells.clear()
-            self._episodes = self.problem.arena.new_episodes(len(self._episodes))
-            self._record, self._flat, self.restarts = -math.inf, 0, self.restarts + 1
+        returns, earnings = (
+            sums.view(count, size).mean(dim=0) for sums in (outcomes.returns, outcomes.earnings)
+        )
+        return self._utility(returns), behaviours.long(), league_of(earnings)
 
     def metrics(self) -> dict[str, float]:
         return {
             "mean_return": finite_mean(self._mean),
             "diversity": diversity(self._children),
             "behaviours": len(self.cells),
-            "restarts": self.restarts,
         }

@@ -9,7 +9,7 @@ from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, diversity, finite_mean
 from evomarl.kernels import Kernel, lane_count, thread
 from evomarl.kernels.primitives import Array
-from evomarl.kernels.random import column_uniform, next_bits, start_stream
+from evomarl.kernels.random import column_uniform, either_side, next_bits, start_stream
 from evomarl.machine import require_memory
 from evomarl.settings import Positive, Size, resolve_size
 
@@ -27,7 +27,7 @@ def _guess(i: int, lane: int, values: Array, bound: float, seed: int, generation
     start_stream(rng, seed, generation, i)
     key, row = next_bits(rng), values[i]
     for j in range(lane, len(row), lane_count()):
-        row[j] = np.float32(bound) * (np.float32(2) * column_uniform(key, j) - np.float32(1))
+        row[j] = either_side(column_uniform(key, j), bound)
 
 
 class RandomSearch(Searcher):
@@ -39,8 +39,6 @@ class RandomSearch(Searcher):
         self, problem: TeamProblem, settings: RandomSettings, init: Tensor | None = None
     ) -> None:
         super().__init__(problem)
-        self._prepare(problem)
-        self._report_best()
         size = resolve_size(settings.popsize, problem.solution_length)
         require_memory(12 * size * problem.solution_length, problem.device, f"algo.popsize={size}")
         self._bounds, self._init = settings.bounds, init

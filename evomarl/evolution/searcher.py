@@ -35,7 +35,8 @@ class Searcher(SearchAlgorithm):
     #: Attributes that make up the state: tensors, plain values, or objects with a `state_dict`.
     saved: tuple[str, ...] = ()
 
-    def _prepare(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
         if len(problem.senses) != 1 or problem.dtype not in (torch.float32, torch.float64):
             raise SettingError(
                 "the problem should have one objective and float32 or float64 values"
@@ -47,6 +48,9 @@ class Searcher(SearchAlgorithm):
         self._seed = derive_seed(source.initial_seed() if source else int(torch.randint(2**62, ())))
         self._rng, self._rng_step = torch.Generator(problem.device), -1
         self._elite = Elite(problem.make_zeros(problem.solution_length))
+        self.add_status_getters(
+            {"best": self._best_solution, "best_eval": lambda: self._sign * float(self._best()[1])}
+        )
 
     @property
     def rng(self) -> torch.Generator:
@@ -68,11 +72,6 @@ class Searcher(SearchAlgorithm):
 
     def _best(self) -> tuple[Tensor, Tensor]:
         return self._elite.weights, self._elite.utility
-
-    def _report_best(self) -> None:
-        self.add_status_getters(
-            {"best": self._best_solution, "best_eval": lambda: self._sign * float(self._best()[1])}
-        )
 
     def _best_solution(self) -> Any:
         weights, utility = self._best()

@@ -45,6 +45,11 @@ def uniform32(rng: Array) -> Scalar:
     return np.float32(np.int32(next_bits(rng) >> np.uint64(40))) * np.float32(2.0**-24)
 
 
+def either_side(draw: Scalar, bound: float) -> Scalar:
+    """Stretch a float32 draw from [0, 1) to [-bound, bound)."""
+    return np.float32(bound) * (np.float32(2) * draw - np.float32(1))
+
+
 def below(rng: Array, limit: int) -> Scalar:
     """An integer in [0, limit), for a limit under 2**32."""
     return np.int64(((next_bits(rng) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))

@@ -17,7 +17,7 @@ ALGORITHMS = {
     "modde": "algo.popsize=7",
     "lshade": "algo.popsize=7",
     "random": "algo.popsize=3",
-    "qd": "algo.popsize=8 algo.parents=4 algo.cells=16 algo.de_share=0.5",
+    "qd": "algo.popsize=8 algo.litter=2 algo.cells=16 algo.de_share=0.5",
     "cmaes": "algo.popsize=4",
     "pgpe": "algo.popsize=4",
     "snes": "algo.popsize=4",

@@ -62,7 +62,6 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         **settings: Any,
     ) -> None:
         super().__init__(problem)
-        self._prepare(problem)
         with checking("algo"):
             self.modules = modules = Modules(**settings)
         self._full_size = size = resolve_size(modules.popsize, problem.solution_length)
@@ -86,7 +85,6 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         self._fresh, self._record, self._flat = True, -math.inf, 0
         self.restarts = self.evaluations = 0
         SinglePopulationAlgorithmMixin.__init__(self)
-        self._report_best()
 
     def _check_sizes(self) -> None:
         modules, problem, size = self.modules, self.problem, self._full_size

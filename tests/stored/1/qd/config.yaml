@@ -43,15 +43,15 @@ algo:
   name: qd
   _target_: evomarl.evolution.qd.QDSettings
   popsize: 16
-  parents: 4
+  litter: 4
   cells: 16
   bounds: 7
-  most_redrawn: 16
+  most_redrawn: 40
   de_share: 0.1
   F: 0.7
   CR: 0.1
-  greed: 20
+  focus: 2
+  greed: 3
   descriptor: null
   resolution: 0.1
   episodes: 10
-  patience: null
