@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: setup run test test-cuda lint bench study reproduce
+.PHONY: setup run test test-cuda lint bench bench-scale study reproduce
 
 setup: $(READY)
 
@@ -33,6 +33,9 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ONLY)
+
+bench-scale: setup
+	$(BIN)/python -m benchmarks.scale $(ONLY)
 
 study: setup
 	$(BIN)/python -m benchmarks.study $(NAME) $(if $(FULL),--full)

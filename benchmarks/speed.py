@@ -2,18 +2,17 @@
 
 import contextlib
 import os
-import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 
 import numpy as np
 import torch
 
 import evomarl.evolution  # Before EvoTorch, which it quietens.
-from benchmarks.ma_gym_play import real_game, real_rate
+from benchmarks.ma_gym_play import plain_rate, real_game
 from benchmarks.plain_vdn import PlainVDN
-from benchmarks.timing import HEADER, Ratio, medians, rate, train
+from benchmarks.timing import HEADER, Ratio, command, medians, rate, train
 from evomarl import machine
 from evomarl.configs import compose
 from evomarl.experiment import Experiment
@@ -72,7 +71,9 @@ def de():
             return results[-1]["episodes"] / results[-1]["seconds"]
 
         speed, real, *peers = medians(
-            ours, lambda env=env: real_rate(env, "episodes"), *evox * (env == "checkers")
+            ours,
+            lambda env=env: plain_rate([f"env={env}"], "episodes"),
+            *evox * (env == "checkers"),
         )
         played, simulated, steps = (
             sum(r[key] for r in results) for key in ("episodes", "simulated_steps", "env_steps")
@@ -99,7 +100,8 @@ def games():
 
         evaluate()
         speeds = medians(
-            lambda work=evaluate: rate(work, 0.5), lambda game=game: real_rate(game, "steps", 0.7)
+            lambda work=evaluate: rate(work, 0.5),
+            lambda game=game: plain_rate([f"env={game}"], "steps", 0.7),
         )
         yield Ratio(f"{game}, linear teams, against ma-gym", "steps", *speeds, 200)
 
@@ -184,19 +186,7 @@ def cmaes():
 def start_up():
     """Not a ratio: seconds and peak memory of whole commands."""
     with tempfile.TemporaryDirectory() as folder:
-
-        def run(*words):
-            started, variables = time.perf_counter(), {**os.environ, "NUMBA_CACHE_DIR": folder}
-            process = subprocess.Popen(
-                [sys.executable, "-m", "evomarl", *words],
-                cwd=folder,
-                env=variables,
-                stdout=subprocess.DEVNULL,
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0
-            return time.perf_counter() - started, usage.ru_maxrss / 1e6
-
+        run = partial(command, cwd=folder, env={**os.environ, "NUMBA_CACHE_DIR": folder})
         cold, memory = run("algo=de", "env=switch2")
         warm, asking = medians(lambda: run("algo=de", "env=switch2")[0], lambda: run("--help")[0])
     print(

@@ -1,6 +1,8 @@
 """Measure ours and a peer side by side."""
 
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from typing import NamedTuple
@@ -46,3 +48,16 @@ def train(overrides):
     """A whole run, logging and checkpoints included."""
     with tempfile.TemporaryDirectory() as folder:
         return evomarl.train("device=cpu", *overrides.split(), run_dir=folder)
+
+
+def command(*words, **options):
+    """The seconds and the peak gigabytes of a whole `python -m evomarl` command."""
+    started, line = time.perf_counter(), [sys.executable, "-m", "evomarl", *map(str, words)]
+    # A forked child would count this process's memory as its own, so a small one starts it.
+    watch = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    kilobytes = subprocess.check_output([sys.executable, "-c", watch, *line], **options)
+    return time.perf_counter() - started, int(kilobytes) / 1e6

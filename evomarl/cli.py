@@ -50,7 +50,7 @@ def _job(composed: DictConfig) -> None:
 def _train() -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then hands errors over, instead of printing them.
     try:
-        with one_line_errors():
+        with one_line_errors(), sweeps.composing_once():
             hydra.main(os.fspath(CONF_DIR), "config", version_base="1.3")(_job)()
     finally:
         sweep = sweeps.PlanSweep.launched

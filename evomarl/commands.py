@@ -9,6 +9,7 @@ from pydantic import Field
 from evomarl import sweeps
 from evomarl.runs import folder as files
 from evomarl.runs.folder import RunFolder
+from evomarl.runs.trust import require_trust
 from evomarl.settings import Count, Real, Whole
 
 
@@ -30,7 +31,7 @@ def resume(directory: Path, *, trust: bool = False, jobs: Count = 1, **changes: 
         print(f"{directory} is finished; raise its budget to go on")
         return 0
     stored = folder.read_config()
-    files.require_trust(stored, folder.path / files.CONFIG, trust)
+    require_trust(stored, folder.path / files.CONFIG, trust)
     config = sweeps.changed(stored, changes)
     with console.progress_bar() as watcher:
         result = experiment.resume(config, folder, trust, watcher)

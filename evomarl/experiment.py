@@ -27,6 +27,7 @@ from evomarl.runs.saved_team import describe_team, rebuild_team
 from evomarl.runs.scoring import CurveScorer, final_score
 from evomarl.runs.setup import RunSettings, initial_team, make_environment
 from evomarl.runs.signals import stop_requests
+from evomarl.runs.trust import require_trust
 from evomarl.settings import build
 
 Result = dict[str, Any]
@@ -275,7 +276,7 @@ def resume(
         saved = folder.read_tensors(files.CHECKPOINT) if folder.has(files.CHECKPOINT) else None
         try:
             if saved:
-                files.require_trust({"policy": dict(saved["team"]["policy"])}, folder.path, trust)
+                require_trust({"policy": dict(saved["team"]["policy"])}, folder.path, trust)
             experiment = Experiment({**config, "trust": trust}, stack, saved)
         except (KeyError, TypeError, RuntimeError) as error:
             path = folder.path / files.CHECKPOINT

@@ -3,10 +3,11 @@
 import contextlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
@@ -16,6 +17,7 @@ from evomarl.configs import Config, compose, one_line_errors
 from evomarl.errors import EvomarlError, SettingError, StoredFileError
 from evomarl.runs import folder as files
 from evomarl.runs.folder import RunFolder
+from evomarl.runs.trust import require_trust
 
 #: Each job's overrides, by the path of its folder within the sweep's.
 Plan = Mapping[str, Sequence[str]]
@@ -28,6 +30,25 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
     """The jobs of a sweep, in Hydra's order."""
     parsed = OverridesParser.create().parse_overrides(list(overrides))
     return BasicSweeper.split_arguments(parsed, None)[0]
+
+
+@contextlib.contextmanager
+def composing_once() -> Iterator[None]:
+    """Hydra composes each job twice, to check it and to run it, and that outlasts a short job."""
+    checked: dict[tuple[str, ...], DictConfig] = {}
+    load = ConfigLoaderImpl.load_sweep_config
+
+    def load_or_reuse(self: ConfigLoaderImpl, sweep: DictConfig, job: list[str]) -> DictConfig:
+        if tuple(job) in checked:
+            return checked.pop(tuple(job))
+        checked[tuple(job)] = load(self, sweep, job)
+        return checked[tuple(job)]
+
+    ConfigLoaderImpl.load_sweep_config = load_or_reuse  # type: ignore[assignment,method-assign]
+    try:
+        yield
+    finally:
+        ConfigLoaderImpl.load_sweep_config = load  # type: ignore[method-assign]
 
 
 class PlanSweep(Callback):
@@ -132,7 +153,7 @@ def _finish_job(
         config = (
             folder.read_config() if folder.has(files.CONFIG) else _planned_config(overrides, trust)
         )
-        files.require_trust(config, folder.path, trust)
+        require_trust(config, folder.path, trust)
         result = experiment.resume(changed(config, changes), folder, trust)
     except Exception as error:  # One job's failure must not stop the others.
         note_failure(folder, error)

@@ -7,9 +7,10 @@ from evomarl.configs import Config
 from evomarl.envs import Environment
 from evomarl.errors import StoredFileError
 from evomarl.policies import Team
-from evomarl.runs.folder import CONFIG, RunFolder, require_trust
+from evomarl.runs.folder import CONFIG, RunFolder
 from evomarl.runs.saved_team import load_team
 from evomarl.runs.setup import make_environment, require_fit
+from evomarl.runs.trust import require_trust
 
 
 class SavedRun(NamedTuple):

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import yaml
 
-from evomarl.configs import Config, built_in_targets
+from evomarl.configs import Config
 from evomarl.errors import StoredFileError
 
 #: The version of every stored format. Raise it with a migration in `_check_format`, and add a
@@ -65,30 +65,6 @@ def _read(path: Path, parse: Callable[[IO[bytes]], Any]) -> Any:
     except Exception as error:  # Each parser has its own many ways to refuse a damaged file.
         reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:80]}"
         raise StoredFileError(f"{path} is damaged or not an evomarl file ({reason})") from error
-
-
-def require_trust(config: Mapping[str, Any], source: Path, trust: bool) -> None:
-    """Refuse a stored config that would import anything but evomarl's own presets."""
-    if trust:
-        return
-    for group, node in config.items():
-        if not isinstance(node, Mapping):
-            continue
-        name = node.get("descriptor") or node.get("_target_")
-        foreign = bool(node.get("descriptor")) or (
-            name is not None and name not in built_in_targets()
-        )
-        # An outside environment's id and arguments can name a module, or a file to load.
-        if not foreign and "library" in node:
-            name = str(node.get("id"))
-            foreign = node["library"] == "pettingzoo" or ":" in name or bool(node.get("kwargs"))
-        if foreign:
-            raise StoredFileError(
-                f"{source} would run {name} for its {group}; pass trust=true if you trust "
-                "its source"
-            )
-    if (config.get("ray") or {}).get("address"):
-        raise StoredFileError(f"{source} would join a Ray cluster; pass trust=true if you trust it")
 
 
 class RunFolder:

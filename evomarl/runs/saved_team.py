@@ -7,7 +7,8 @@ from typing import Any
 from evomarl.errors import EvomarlError, StoredFileError
 from evomarl.policies import Team, make_team
 from evomarl.policies.encoder import Encoder
-from evomarl.runs.folder import POLICY, RunFolder, require_trust
+from evomarl.runs.folder import POLICY, RunFolder
+from evomarl.runs.trust import require_trust
 from evomarl.spaces import AgentSpace, Part
 
 
