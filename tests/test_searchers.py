@@ -16,11 +16,20 @@ from evomarl.machine import CPU
 from evomarl.runs.folder import RunFolder
 
 
-@pytest.mark.parametrize("h_sig", [0.0, 1.0])
-def test_the_covariance_update_is_evotorchs_without_its_big_tensor(h_sig):
+# On a diagonal with a stalled path, EvoTorch departs from the tutorial's equation 47, and we do not.
+@pytest.mark.parametrize(("h_sig", "separable"), [(0.0, False), (1.0, False), (1.0, True)])
+def test_sampling_and_the_updates_are_evotorchs(h_sig, separable):
     problem = evomarl.make_problem("switch2", device="cpu")
     ours, theirs = (
-        kind(problem, stdev_init=1, popsize=30) for kind in (RacedCMAES, evotorch.algorithms.CMAES)
+        kind(
+            problem,
+            stdev_init=2,
+            popsize=30,
+            center_init=torch.ones(40),
+            separable=separable,
+            active=not separable,
+        )
+        for kind in (RacedCMAES, evotorch.algorithms.CMAES)
     )
     zs, ys, path, weights = (
         torch.randn(30, 40),
@@ -32,6 +41,12 @@ def test_the_covariance_update_is_evotorchs_without_its_big_tensor(h_sig):
         search.p_c = path
         search.update_C(zs, ys, weights, torch.tensor(h_sig))
     torch.testing.assert_close(ours.C, theirs.C)
+    samples = []
+    for search in (ours, theirs):
+        search.decompose_C()
+        problem.manual_seed(1)
+        samples.append((search.sample_distribution(), search.update_m(zs, ys, weights), search.m))
+    torch.testing.assert_close(*samples)
 
 
 @pytest.mark.parametrize(

@@ -41,33 +41,49 @@ class RacedCMAES(evotorch.algorithms.CMAES):
         with warnings.catch_warnings(action="ignore"):  # EvoTorch's own use of torch and NumPy.
             super().__init__(problem, **settings)
         self._rivals = torch.arange(self.popsize, device=problem.device)[None]
+        self._zs, self._ys = problem.make_empty(2, self.popsize, problem.solution_length)
         # pycma's lazy gap. EvoTorch factorises five times as often, which costs more than play.
         gap = 0.5 / (problem.solution_length * float(self.c_1 + self.c_mu))
         self.decompose_C_freq = 1 if self.separable else max(1, int(gap))
 
+    def sample_distribution(self, num_samples: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Into the same memory each time: at many weights, fresh pages cost more than the sums."""
+        zs, ys, xs = self._zs, self._ys, self._population.access_values()
+        zs.normal_(generator=self.problem.generator)
+        if self.separable:
+            torch.mul(zs, self.A, out=ys)
+        else:
+            torch.matmul(zs, self.A.T, out=ys)
+        return zs, ys, torch.addcmul(self.m, ys, self.sigma, out=xs)
+
     def get_population_weights(self, xs: Tensor) -> Tensor:
-        self.candidates = xs.contiguous()
+        self.candidates = xs
         self.means, scores = (
             line[0] for line in self.problem.compare(self.candidates, self._rivals, self.mu)
         )
-        self._population.set_values(xs)
         self._population.set_evals(self.means)
         order = scores.argsort(descending=True, stable=True)
         return torch.empty_like(self.weights).index_copy_(0, order, self.weights)
 
+    def update_m(self, zs: Tensor, ys: Tensor, assigned_weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Equation 42, as products that copy no candidate. The best mu have positive weights."""
+        weights = assigned_weights.clamp(min=0)
+        shift = weights @ ys
+        self.m: Tensor = self.m + self.c_m * self.sigma * shift
+        return weights @ zs, shift
+
     def update_C(self, zs: Tensor, ys: Tensor, assigned_weights: Tensor, h_sig: Tensor) -> None:
         """Equations 46 and 47 of the tutorial. EvoTorch's builds a popsize x d x d tensor."""
-        scaled = assigned_weights * len(self.m) / zs.square().sum(dim=1)
-        weights = self.c_mu * torch.where(assigned_weights > 0, assigned_weights, scaled)
+        weights = assigned_weights
+        if self.active:
+            weights = torch.where(weights > 0, weights, weights * len(self.m) / zs.square().sum(1))
         stalled = (1 - h_sig) * self.c_c * (2 - self.c_c)
-        decay = 1 + self.c_1 * (stalled - 1) - self.c_mu * self.weights.sum()
-        steps = torch.cat([self.p_c[None], ys])
-        weighted = torch.cat([self.c_1 * self.p_c[None], weights[:, None] * ys])
-        self.C.mul_(decay)
+        self.C.mul_(1 + self.c_1 * (stalled - 1) - self.c_mu * self.weights.sum())
         if self.separable:
-            self.C.add_((steps * weighted).sum(dim=0))
+            self.C.add_(self.c_1 * self.p_c.square()).addmv_(ys.square().T, self.c_mu * weights)
         else:
-            self.C.addmm_(steps.T, weighted)
+            weighted = torch.cat([self.c_1 * self.p_c[None], (self.c_mu * weights)[:, None] * ys])
+            self.C.addmm_(torch.cat([self.p_c[None], ys]).T, weighted)
 
 
 class RestartingCMAES(Searcher):
