@@ -7,8 +7,9 @@ from torch import nn
 import evomarl
 from evomarl.errors import SettingError
 from evomarl.policies import Network, make_team
+from evomarl.settings import build
 from evomarl.spaces import AgentSpace
-from tests.helpers import game_and_team
+from tests.helpers import config, game_and_team
 
 
 @pytest.mark.parametrize(
@@ -90,3 +91,18 @@ def test_act_names_what_is_wrong_with_its_input():
         team.act([[0, 0, 0, 0]])
     with pytest.raises(SettingError, match="agent 1 takes 4 inputs, not 2"):
         team.act([[0, 0, 0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize("encoder", ["pca", "vae encoder.updates=300"])
+def test_an_encoder_keeps_each_agents_hidden_factors(encoder):
+    """Three agents, of two widths, each see two factors through a mixing of their own."""
+    rng = torch.Generator().manual_seed(0)
+    factors = torch.randn(3, 2000, 2, generator=rng)
+    seen = [f @ torch.randn(2, n, generator=rng) for f, n in zip(factors, (9, 6, 9), strict=True)]
+    fitter = build("encoder", config(f"encoder={encoder} encoder.size=2")["encoder"])
+    torch.manual_seed(0)
+    for encode, own, hidden in zip(
+        fitter.encoders([(x, x) for x in seen]), seen, factors, strict=True
+    ):
+        codes = torch.nn.functional.pad(encode(own), (0, 1), value=1)
+        assert (codes @ torch.linalg.lstsq(codes, hidden).solution - hidden).square().mean() < 0.1

@@ -108,32 +108,42 @@ class VAE(Fitted):
     predict: bool
     updates: Count
 
-    def encoder(self, now: Tensor, then: Tensor) -> Encoder:
-        wanted = torch.cat([now, then], dim=1) if self.predict else now
+    def encoders(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Encoder]:
+        """Agents of equal width are fitted side by side, in batched products."""
+        fitted: dict[int, Encoder] = {}
+        for width in sorted({now.shape[1] for now, _ in pairs}):
+            agents = [agent for agent, (now, _) in enumerate(pairs) if now.shape[1] == width]
+            now, then = map(torch.stack, zip(*(pairs[agent] for agent in agents), strict=True))
+            fitted |= zip(agents, self._fit_alike(now, then), strict=True)
+        return [fitted[agent] for agent in range(len(pairs))]
+
+    def _fit_alike(self, now: Tensor, then: Tensor) -> list[Encoder]:
+        """`now` and `then` are [agents, observations, inputs]."""
+        agents, count, inputs = now.shape
+        wanted = torch.cat([now, then], dim=-1) if self.predict else now
         layers: dict[str, Any] = {"bias": True, "hidden": (self.hidden,), "activation": "relu"}
         networks = (
-            Network(now.shape[1], 2 * self.size, **layers),
-            Network(self.size, wanted.shape[1], **layers),
+            Network(inputs, 2 * self.size, **layers),
+            Network(self.size, wanted.shape[-1], **layers),
         )
-        (coder, decoder), start = (
-            (n.architecture for n in networks),
-            [p for n in networks for p in n.parameters()],
-        )
-        weights = torch.nn.utils.parameters_to_vector(start).detach().requires_grad_()
+        coder, decoder = (network.architecture for network in networks)
+        start = torch.nn.utils.parameters_to_vector(p for n in networks for p in n.parameters())
+        weights = start.detach().repeat(agents, 1).requires_grad_()
         optimiser = Adam(weights, VAE_LEARNING_RATE)
-        for rows in torch.randint(len(now), (self.updates, VAE_BATCH)):
-            coding, decoding = weights.split([coder.size, decoder.size])
-            mean, log_variance = coder.feed(split_weights(coding, coder.shapes), now[rows]).chunk(
-                2, dim=1
+        for rows in torch.randint(count, (self.updates, VAE_BATCH)):
+            coding, decoding = weights.split([coder.size, decoder.size], dim=1)
+            coded = coder.feed(split_weights(coding, coder.shapes), now.index_select(1, rows))
+            mean, log_variance = coded.chunk(2, dim=-1)
+            code = mean + (log_variance / 2).exp() * torch.randn(mean.shape[1:])
+            decoded = decoder.feed(split_weights(decoding, decoder.shapes), code)
+            error = torch.nn.functional.mse_loss(
+                decoded, wanted.index_select(1, rows), reduction="sum"
             )
-            code = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-            error = decoder.feed(split_weights(decoding, decoder.shapes), code) - wanted[rows]
             divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
-            optimiser.descend((error.square().sum() + self.beta * divergence) / VAE_BATCH)
+            optimiser.descend((error + self.beta * divergence) / VAE_BATCH)
 
-        fitted = split_weights(weights.detach()[: coder.size], coder.shapes)
-        kept = [p[:, : self.size] if name.startswith("head") else p for name, p in fitted.items()]
-        mean_only = Architecture(inputs=now.shape[1], outputs=self.size, **layers).model_dump()
-        return Encoder(
-            now.shape[1], architecture=mean_only, weights=torch.cat([p.flatten() for p in kept])
-        )
+        fitted = split_weights(weights.detach()[:, : coder.size], coder.shapes)
+        kept = [p[..., : self.size] if name.startswith("head") else p for name, p in fitted.items()]
+        mean_only = Architecture(inputs=inputs, outputs=self.size, **layers).model_dump()
+        packed = torch.cat([p.flatten(1) for p in kept], dim=1)
+        return [Encoder(inputs, architecture=mean_only, weights=row.clone()) for row in packed]
