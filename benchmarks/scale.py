@@ -43,7 +43,7 @@ def run(name, overrides, peer=True):
     """A row for one training run. Its times leave out the training itself."""
     words = ["device=cpu", *overrides.split()]
     shutil.rmtree("run", ignore_errors=True)
-    evomarl.train(*words, "budget.episodes=1", run_dir="run/warm")
+    evomarl.train(*words, "budget.seconds=0.3", run_dir="run/warm")
     words.append(f"budget.seconds={SECONDS}")
     in_python = timed(lambda: evomarl.train(*words, run_dir="run/python"))
     as_command, memory = command(*words, "hydra.run.dir=run/command")

@@ -196,7 +196,10 @@ class Experiment:
                         log.add(self.rows[-1])
                         if watcher:
                             watcher(self.rows[-1], self.fraction(self.limits))
-                    if self._steps == 1 or _clock() - saved_at > self.settings.checkpoint_seconds:
+                    if self._steps == 1:
+                        self._save_team(folder)
+                        log.flush()
+                    if _clock() - saved_at > self.settings.checkpoint_seconds:
                         self._save(folder)
                         log.flush()
                         saved_at = _clock()

@@ -38,13 +38,15 @@ def composing_once() -> Iterator[None]:
     checked: dict[tuple[str, ...], DictConfig] = {}
     load = ConfigLoaderImpl.load_sweep_config
 
-    def load_or_reuse(self: ConfigLoaderImpl, sweep: DictConfig, job: list[str]) -> DictConfig:
-        if tuple(job) in checked:
-            return checked.pop(tuple(job))
-        checked[tuple(job)] = load(self, sweep, job)
-        return checked[tuple(job)]
+    def load_or_reuse(
+        self: ConfigLoaderImpl, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        if (job := tuple(sweep_overrides)) in checked:
+            return checked.pop(job)
+        checked[job] = load(self, master_config, sweep_overrides)
+        return checked[job]
 
-    ConfigLoaderImpl.load_sweep_config = load_or_reuse  # type: ignore[assignment,method-assign]
+    ConfigLoaderImpl.load_sweep_config = load_or_reuse  # type: ignore[method-assign]
     try:
         yield
     finally:
