@@ -3,6 +3,7 @@
 A study is a set of named grids. Each has `sweep`, the overrides as typed after `-m`, and may have:
 
 - `full`: overrides that `--full` applies on top, for a budget that is shortened by default
+- `variants`: run the sweep once with each of these lines of overrides on top
 - `threshold`: the return that counts as a success
 - `prototype`: [successes, runs] to compare with by Fisher's exact test
 - `real_episodes`: play the first seed's team this often in the real ma-gym
@@ -35,9 +36,11 @@ def plan(study, full):
     """Job folders are named after their overrides, so an edited study never reuses a stale run."""
     jobs = {}
     for name, grid in study["grids"].items():
-        words = grid["sweep"].split() + grid.get("full", "").split() * full
-        last = {word.partition("=")[0]: word for word in words}
-        jobs[name] = {f"{name}/{','.join(job)}": job for job in sweeps.expand(list(last.values()))}
+        jobs[name] = {}
+        for variant in grid.get("variants", [""]):
+            words = f"{grid['sweep']} {variant} {grid.get('full', '') * full}".split()
+            last = list({word.partition("=")[0]: word for word in words}.values())
+            jobs[name] |= {f"{name}/{','.join(job)}": job for job in sweeps.expand(last)}
     return jobs
 
 
