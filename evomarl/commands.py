@@ -10,7 +10,7 @@ from evomarl import sweeps
 from evomarl.runs import folder as files
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
-from evomarl.settings import Count, Real, Whole
+from evomarl.settings import Count, Real, Repeats, Whole
 
 
 def resume(directory: Path, *, trust: bool = False, jobs: Count = 1, **changes: Any) -> int:
@@ -45,7 +45,7 @@ def evaluate(
     directory: Path,
     *,
     real: bool = False,
-    episodes: Annotated[Count, Field(ge=2)] | None = None,
+    episodes: Annotated[Repeats, Field(ge=2)] | None = None,
     seed: Whole = 1_000_003,
     env: dict[str, Any] | None = None,
     trust: bool = False,

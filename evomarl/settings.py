@@ -32,6 +32,8 @@ Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Probability = Annotated[Real, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_flag)]
+#: How many episodes one team plays for one score.
+Repeats = Annotated[Count, Field(le=1_000_000)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_refuse_flag)]
 #: A count, or a multiple of the number of weights such as `5d`.
 Size = Annotated[Any, AfterValidator(_check_size)]

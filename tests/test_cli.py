@@ -51,6 +51,11 @@ def test_a_bad_setting_is_one_line_and_leaves_no_folder(cli, tmp_path, words, me
         ("algo.popsize=1e12", "needs .* GB"),
         ("algo=cmaes algo.covariance=full policy=mlp policy.hidden=[1000,1000]", "needs .* GB"),
         ("algo=vdn algo.buffer=1e12", "needs .* GB"),
+        pytest.param(f"policy=mlp policy.hidden=[{'4096,' * 2000}1]", "needs .* GB", id="deep"),
+        ("algo=qd env=combat algo.popsize=1e5 algo.episodes=1e6", "needs .* GB"),
+        ("evaluation.final_episodes=1e12", "less than or equal to 1000000"),
+        ("noise=fixed noise.episodes=1e12", "less than or equal to 1000000"),
+        ("algo=qd algo.descriptor=no.such", "algo.descriptor=no.such"),
         ("algo.F=true", "algo.F=True: should be a number"),
         ("algo.F=nan", "algo.F=nan"),
         ("+algo.G=1", "algo.G is not a setting"),
@@ -75,6 +80,18 @@ def test_bad_settings_are_refused_before_any_file(train, tmp_path, overrides, me
     with pytest.raises(SettingError, match=message):
         train(overrides)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("env=mountain_car noise=fixed noise.episodes=1e6 algo.popsize=1e5", "needs .* GB"),
+        ("algo=qd algo.descriptor=builtins.list", "algo.descriptor=builtins.list: "),
+    ],
+)
+def test_a_fault_that_shows_only_in_play_is_named(train, overrides, message):
+    with pytest.raises(SettingError, match=message):
+        train(overrides)
 
 
 @pytest.mark.parametrize("group", GROUPS)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks import scale, study
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -43,6 +45,23 @@ def test_the_gpu_benchmark_rehearses(tmp_path):
         "ok     the JAX peer plays the same Checkers" in printed
         and "| checkers | linear | 200 |" in printed
     )
+
+
+def test_the_scale_benchmark_fills_its_row(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(scale, "SECONDS", 0.1)
+    name, *figures = scale.run("{weights} weights", "env=switch2").strip("| ").split(" | ")
+    assert name == "40 weights" and len([float(f.replace(",", "")) for f in figures]) == 5
+
+
+def test_a_studys_variants_each_run_the_whole_sweep():
+    grid = {"sweep": "algo=de,qd seed=0,1", "variants": ["encoder=none", "algo=de algo.F=1"]}
+    jobs = [" ".join(job) for job in study.plan({"grids": {"a": grid}}, False)["a"].values()]
+    assert jobs[3:] == [
+        "algo=qd seed=1 encoder=none",
+        "algo=de seed=0 algo.F=1",
+        "algo=de seed=1 algo.F=1",
+    ]
 
 
 def test_the_readmes_commands_and_code_run(tmp_path):

@@ -16,7 +16,7 @@ from evomarl.machine import CPU
 from evomarl.runs.folder import RunFolder
 
 
-# On a diagonal with a stalled path, EvoTorch departs from the tutorial's equation 47, and we do not.
+# On a diagonal with a stalled path, EvoTorch departs from the tutorial's equation 47. We do not.
 @pytest.mark.parametrize(("h_sig", "separable"), [(0.0, False), (1.0, False), (1.0, True)])
 def test_sampling_and_the_updates_are_evotorchs(h_sig, separable):
     problem = evomarl.make_problem("switch2", device="cpu")

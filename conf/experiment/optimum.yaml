@@ -15,7 +15,7 @@ grids:
       algo=qd env=compressed_checkers policy=mlp budget.seconds=60 budget.target=83.4 seed=range(10)
     threshold: 83.4
     real_episodes: 2
-  switch4:  # With an agent left out, a team earns at most 10.
+  switch4:  # With an agent left out, a team earns under 10.
     sweep: algo=qd,de env=switch4 budget.seconds=60 budget.target=16.1 seed=range(10)
     threshold: 16.1
     real_episodes: 2

@@ -10,5 +10,5 @@ grids:
     threshold: 79.85
     real_episodes: 2
   evolution:  # The other lines of the README's plot.
-    sweep: algo=de,modde,random env=checkers seed=range(5)
+    sweep: algo=de,modde,random,qd env=checkers seed=range(5)
     threshold: 79.85

@@ -11,21 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evomarl.kernels import Kernel, lane_count
-from evomarl.kernels.primitives import Array
+from evomarl.evolution.de.selection import copy_rows
+from evomarl.kernels import Kernel
 
 #: Leagues are ratios of earnings, so they need no scale. Their numbers wrap around.
 LEAGUES_PER_DOUBLING, LEAGUES = 64, 2048
 #: Shortfalls are ranked in this many steps, since whole numbers sort several times faster.
 GRADES = 2**19
 _NOTES = ("utility", "leagues", "keys", "uses")
-
-
-def _place_rows(i: int, lane: int, into: Array, source: Array, slots: Array) -> None:
-    if slots[i] >= 0:
-        old, new = into[slots[i]], source[i]
-        for j in range(lane, len(old), lane_count()):
-            old[j] = new[j]
 
 
 def league_of(earnings: Tensor) -> Tensor:
@@ -46,7 +39,7 @@ class Cells:
         self.leagues = torch.zeros(capacity, dtype=torch.int64, device=device)
         self.keys = torch.zeros_like(self.leagues)
         self.uses = torch.zeros(capacity, device=device)
-        self._place, self._multipliers = Kernel(_place_rows, rows=True), torch.empty(0)
+        self._place, self._multipliers = Kernel(copy_rows, rows=True), torch.empty(0)
 
     def __len__(self) -> int:
         return int((self.utility > -math.inf).sum())
@@ -79,8 +72,7 @@ class Cells:
         least = held.scatter_reduce(0, slots, offered, "amin")
         bids = torch.where((offered == least.index_select(0, slots)) & offered.isfinite(), rows, -1)
         winners = torch.full_like(self.leagues, -1).scatter_reduce_(0, slots, bids, "amax")
-        won = winners.index_select(0, slots) == rows
-        self._place(len(values), self.weights, values, torch.where(won, slots, -1))
+        self._place(len(winners), self.weights, values, winners)
         taken, winners = winners >= 0, winners.clamp(min=0)
         self.utility = torch.where(taken, utility.index_select(0, winners), self.utility)
         self.leagues = torch.where(taken, leagues.index_select(0, winners), self.leagues)

@@ -78,6 +78,7 @@ class TeamProblem(Problem):
         contests, size = rivals.shape
 
         def sample(active: Tensor | None, count: int, share: Share) -> Tensor:
+            self.arena.require_room(contests * size, count)
             shape = {"all": (1, 1), "rivals": (contests, 1), "none": (contests, size)}[share]
             ids = self.arena.new_episodes(math.prod(shape) * count).view(*shape, count)
             ids = ids.expand(contests, size, count)

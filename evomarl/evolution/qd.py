@@ -23,7 +23,7 @@ from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below, either_side, start_stream, uniform32
 from evomarl.machine import require_memory
 from evomarl.rollout import Outcomes
-from evomarl.settings import Count, NonNegative, Positive, Probability
+from evomarl.settings import Count, NonNegative, Positive, Probability, Repeats
 
 #: The archive takes at most this much memory, whatever `cells` asks for.
 MOST_ARCHIVE_BYTES = 2**28
@@ -47,7 +47,7 @@ class QDSettings(AlgorithmSettings):
     greed: NonNegative
     descriptor: str | None
     resolution: Positive
-    episodes: Count
+    episodes: Repeats
 
     def start(self, context: Context) -> "QualityDiversity":
         return QualityDiversity(TeamProblem.for_run(context, self.bounds), self, context.init)
@@ -98,6 +98,7 @@ class QualityDiversity(Searcher):
         require_memory(
             d * (8 * size + 12 * capacity), problem.device, f"algo.popsize={size} with {d} weights"
         )
+        problem.arena.require_room(size, len(self._episodes))
         try:
             self._describe: Callable[[Outcomes], Tensor] = (
                 pkgutil.resolve_name(settings.descriptor) if settings.descriptor else _final_state
@@ -162,14 +163,22 @@ class QualityDiversity(Searcher):
         outcomes = self.problem.arena.play(
             self._children, self._rows.repeat(count), self._episodes.repeat_interleave(size)
         )
-        first = Outcomes(*(field[:size] for field in outcomes))
-        behaviours = self._describe(first).reshape(size, -1)
-        if behaviours.is_floating_point():
-            behaviours = (behaviours / self.settings.resolution).nan_to_num(0.0, 0.0, 0.0).floor()
+        behaviours = self._behaviours(Outcomes(*(field[:size] for field in outcomes)))
         returns, earnings = (
             sums.view(count, size).mean(dim=0) for sums in (outcomes.returns, outcomes.earnings)
         )
-        return self._utility(returns), behaviours.long(), league_of(earnings)
+        return self._utility(returns), behaviours, league_of(earnings)
+
+    def _behaviours(self, outcomes: Outcomes) -> Tensor:
+        try:
+            described = torch.as_tensor(self._describe(outcomes), device=self.problem.device)
+            if len(described) != len(self._rows):
+                raise ValueError(f"it gave {len(described)} rows for {len(self._rows)} teams")
+        except Exception as error:
+            raise SettingError(f"algo.descriptor={self.settings.descriptor}: {error!r}") from error
+        if described.is_floating_point():
+            described = (described / self.settings.resolution).nan_to_num(0.0, 0.0, 0.0).floor()
+        return described.reshape(len(described), -1).long()
 
     def metrics(self) -> dict[str, float]:
         return {

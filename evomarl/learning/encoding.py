@@ -12,7 +12,7 @@ from evomarl.learning.adam import Adam
 from evomarl.machine import CPU, require_memory
 from evomarl.policies import LINEAR, Architecture, Network, make_team
 from evomarl.policies.encoder import Encoder
-from evomarl.policies.network import split_weights
+from evomarl.policies.network import Width, split_weights
 from evomarl.rollout import Arena, make_engine
 from evomarl.settings import Count, NonNegative, Settings
 
@@ -102,8 +102,8 @@ class PCA(Fitted):
 class VAE(Fitted):
     """The thesis's proposal (Kingma and Welling 2014). The policy sees the mean of the code."""
 
-    size: Count
-    hidden: Count
+    size: Width
+    hidden: Width
     beta: NonNegative
     predict: bool
     updates: Count
@@ -130,7 +130,8 @@ class VAE(Fitted):
         start = torch.nn.utils.parameters_to_vector(p for n in networks for p in n.parameters())
         weights = start.detach().repeat(agents, 1).requires_grad_()
         optimiser = Adam(weights, VAE_LEARNING_RATE)
-        for rows in torch.randint(count, (self.updates, VAE_BATCH)):
+        for _ in range(self.updates):
+            rows = torch.randint(count, (VAE_BATCH,))
             coding, decoding = weights.split([coder.size, decoder.size], dim=1)
             coded = coder.feed(split_weights(coding, coder.shapes), now.index_select(1, rows))
             mean, log_variance = coded.chunk(2, dim=-1)

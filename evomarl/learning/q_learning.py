@@ -15,7 +15,7 @@ from evomarl.learning.replay import Chunks, Replay
 from evomarl.learning.sequences import sequence_scores
 from evomarl.learning.validation import BestTeam
 from evomarl.machine import require_memory
-from evomarl.settings import Count, Positive, Probability, Size, Whole
+from evomarl.settings import Count, Positive, Probability, Repeats, Size, Whole
 
 
 class QSettings(AlgorithmSettings):
@@ -41,7 +41,7 @@ class QSettings(AlgorithmSettings):
     epsilon_share: Positive
     horizon: Size | None
     validate_every: Count
-    validation_episodes: Count
+    validation_episodes: Repeats
 
     def start(self, context: Context) -> "QLearner":
         return QLearner(self, context)

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from evomarl.machine import CPU, require_memory
 from evomarl.settings import Count, Settings
 
 #: Scores this close to the best are tied, and a tie goes to the first action. Float64 sums in
@@ -143,6 +144,8 @@ class Network(nn.Module):
         self.architecture = Architecture.model_validate(
             {"inputs": inputs, "outputs": outputs, **settings}
         )
+        size = self.architecture.size  # Packing, saving and float64 play each take a copy.
+        require_memory(24 * size, CPU, f"a network of {size:,} weights")
         for name, shape in self.architecture.shapes.items():
             layer = name.rpartition("_")[0]
             limit = self.architecture.layers["recurrent" if layer == "cell" else layer][0] ** -0.5

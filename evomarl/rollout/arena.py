@@ -8,10 +8,14 @@ from torch import Tensor
 
 from evomarl.envs import Environment, Game
 from evomarl.kernels.random import derive_seed
+from evomarl.machine import require_memory
 from evomarl.policies import Team
 from evomarl.rollout.engine import Engine, Outcomes, Trajectories
 from evomarl.rollout.fused import FusedEngine
 from evomarl.rollout.stepped import SteppedEngine
+
+#: Up to this many episodes at once, asking how much memory is free would only cost time.
+ALWAYS_FITS = 2**17
 
 
 def make_engine(environment: Environment, team: Team, device: torch.device) -> Engine:
@@ -41,6 +45,15 @@ class Arena:
     @property
     def simulated_steps(self) -> int:
         return int(self._simulated)
+
+    def require_room(self, teams: int, each: int) -> None:
+        """Refuse a round of play whose outcomes would not fit in memory."""
+        if teams * each > ALWAYS_FITS:
+            game = self.environment
+            seen = sum(agent.inputs for agent in game.agents)
+            state = game.state_size if isinstance(game, Game) else seen
+            what = f"playing {teams:,} teams in {each:,} episodes each"
+            require_memory(teams * each * 8 * (state + 12), self.device, what)
 
     def new_episodes(self, count: int) -> Tensor:
         """Ids of episodes that no team has played yet."""

@@ -14,12 +14,12 @@ from evomarl.policies import Team
 from evomarl.runs.budget import Budget
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.saved_team import load_team
-from evomarl.settings import Count, Positive, Settings, Whole, build, checking
+from evomarl.settings import Count, Positive, Repeats, Settings, Whole, build, checking
 
 
 class Evaluation(Settings):
-    curve_episodes: Count | None
-    final_episodes: Annotated[Count, Field(ge=2)] | None
+    curve_episodes: Repeats | None
+    final_episodes: Annotated[Repeats, Field(ge=2)] | None
 
 
 class Ray(Settings):

@@ -36,7 +36,7 @@ class Modules(Settings):
 
     adapt_F: Literal["none", "shade", "shade_mean", "jde"] = "none"
     adapt_CR: Literal["none", "shade", "lshade", "jde"] = "none"
-    memory_size: Count = 100
+    memory_size: Annotated[Count, Field(le=1_000_000)] = 100
     jso_caps: bool = False
     final_popsize: Count | None = None
     horizon: Size | None = None

@@ -3,12 +3,12 @@
 import pydantic
 
 from evomarl.evolution.noise.contest import Contest, Noise, Share, Verdict
-from evomarl.settings import Count
+from evomarl.settings import Repeats
 
 
 class Fixed(Noise):
     @pydantic.validate_call
-    def __init__(self, *, episodes: Count, share: Share) -> None:
+    def __init__(self, *, episodes: Repeats, share: Share) -> None:
         super().__init__()
         self.episodes, self.share = episodes, share
 

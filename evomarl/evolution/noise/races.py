@@ -13,7 +13,7 @@ from torch import Tensor
 
 from evomarl.errors import SettingError, TrainingError
 from evomarl.evolution.noise.contest import Contest, Noise, Share, Verdict, tiered
-from evomarl.settings import Count, Positive
+from evomarl.settings import Positive, Repeats
 
 Bound = Literal["hoeffding", "bernstein", "combined"]
 SELECTED, UNDECIDED, DISCARDED = 1, 0, -1
@@ -112,7 +112,7 @@ class Race(Noise):
         *,
         bound: Bound,
         delta: Annotated[Positive, pydantic.Field(lt=1)],
-        max_episodes: Count,
+        max_episodes: Repeats,
         share: Share,
     ) -> None:
         super().__init__(limit=float(min(LEAST_LIMIT, max_episodes)))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from evomarl.evolution.noise.contest import Contest, Noise, Share, Verdict
-from evomarl.settings import Count, Probability
+from evomarl.settings import Probability, Repeats
 
 EPISODE_FACTOR = 1.5
 
@@ -38,7 +38,7 @@ class Uncertainty(Noise):
 
     @pydantic.validate_call
     def __init__(
-        self, *, theta: Probability, again: Probability, max_episodes: Count, share: Share
+        self, *, theta: Probability, again: Probability, max_episodes: Repeats, share: Share
     ) -> None:
         super().__init__(episodes=1.0)
         self.theta, self.again, self.max_episodes, self.share = theta, again, max_episodes, share
