@@ -1,4 +1,4 @@
-# Ways to cope with many weights, against the defaults. Each run has one core. About 12 minutes.
+# Ways to cope with many weights, against the defaults. Each run has one core. About 13 minutes.
 jobs: 2
 grids:
   checkers:
