@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 import evomarl
 
+gc.set_threshold(200_000)  # As the command line does. Compiling makes many short-lived objects.
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 

@@ -174,7 +174,13 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_files(
         QLearner, "loss", lambda q, chunks: loss(q, chunks) * (math.nan if q._rounds > 5 else 1)
     )
     with pytest.raises(TrainingError, match="the loss is nan"):
-        evomarl.train("budget.episodes=5000", algo="vdn", device="cpu", run_dir=tmp_path)
+        evomarl.train(
+            "budget.episodes=5000",
+            "checkpoint_seconds=1e-9",
+            algo="vdn",
+            device="cpu",
+            run_dir=tmp_path,
+        )
     folder = RunFolder(tmp_path)
     assert folder.read_json("result.json")["status"] == "failed"
     assert evomarl.load_policy(tmp_path).pack().isfinite().all()

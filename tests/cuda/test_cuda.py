@@ -73,7 +73,7 @@ def ptx(monkeypatch):
 def test_kernels_compile_for_sm_90(ptx, case):
     run_case(case)
     assert ptx and all(".target sm_90" in text and "st.global" in text for text, _ in ptx.values())
-    for name in {"vary", "copy_rows", "_redraw", "forward", "backward"} & ptx.keys():
+    for name in {"vary", "copy_rows", "_mutate", "forward", "backward"} & ptx.keys():
         if "correction" not in case:
             arithmetic = [line for line in ptx[name][0].splitlines() if ".f64" in line]
             assert all(line.split()[0].startswith((".", "ld.", "cvt.")) for line in arithmetic), (
