@@ -39,12 +39,12 @@ def timed(work):
     return time.perf_counter() - started
 
 
-def run(name, overrides, peer=True):
+def run(name, overrides, peer=True, episodes=None):
     """A row for one training run. Its times leave out the training itself."""
     words = ["device=cpu", *overrides.split()]
     shutil.rmtree("run", ignore_errors=True)
     evomarl.train(*words, "budget.seconds=0.3", run_dir="run/warm")
-    words.append(f"budget.seconds={SECONDS}")
+    words.append(f"budget.episodes={episodes}" if episodes else f"budget.seconds={SECONDS}")
     in_python = timed(lambda: evomarl.train(*words, run_dir="run/python"))
     as_command, memory = command(*words, "hydra.run.dir=run/command")
     first, second = (RunFolder(f"run/{n}").read_json("result.json") for n in ("python", "command"))
@@ -79,9 +79,10 @@ def environments():
 
 
 def sizes():
-    for size in (20, 1000, 10_000, 100_000):
-        yield run(f"DE, {size:,} members", f"{GAME} algo.popsize={size}")
-    for hidden in ("[50]", "[176,176]"):
+    yield run("DE, 20 members", f"{GAME} algo.popsize=20")
+    for size in (1000, 10_000, 100_000):  # Equal generations, so that the jobs differ only in size.
+        yield run(f"DE, {size:,} members", f"{GAME} algo.popsize={size}", episodes=50 * size)
+    for hidden in ("[36,36]", "[176,176]"):
         for algo in ("de", "qd", "cmaes"):
             overrides = f"{GAME} algo={algo} policy=mlp policy.hidden={hidden}"
             yield run(f"`algo={algo}`, {{weights:,}} weights", overrides)
