@@ -196,13 +196,13 @@ class Experiment:
                         log.add(self.rows[-1])
                         if watcher:
                             watcher(self.rows[-1], self.fraction(self.limits))
-                    if self._steps == 1:
-                        self._save_team(folder)
-                        log.flush()
                     if _clock() - saved_at > self.settings.checkpoint_seconds:
                         self._save(folder)
                         log.flush()
                         saved_at = _clock()
+                    elif self._steps == 1:  # A large population's checkpoint would cost seconds.
+                        self._save_team(folder)
+                        log.flush()
                 # The last row is off the grid, so it stays out of the checkpoint.
                 last = self._measure()
                 self._save(folder)

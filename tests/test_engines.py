@@ -112,11 +112,9 @@ def test_a_users_module_plays_in_a_population_as_it_does_alone(module):
 
 
 def test_earnings_are_the_positive_rewards_of_the_real_game():
-    engine, (_, team) = engine_for("env=checkers"), game_and_team("env=checkers")
-    real, weights = (
-        twin(config("env=checkers")["env"], engine.environment),
-        saturated(40, team.size),
-    )
+    engine = engine_for("env=checkers")
+    team, real = engine.team, twin(config("env=checkers")["env"], engine.environment)
+    weights = saturated(40, team.size)
     ours = play(engine, weights)
     eaten = np.bitwise_count(APPLES & ~ours.final_states[:, FOOD].numpy())
     assert eaten.max() > 1 and (0.99 * eaten <= ours.earnings.numpy() + 1e-9).all()

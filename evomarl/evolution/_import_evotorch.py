@@ -8,12 +8,15 @@ from types import ModuleType
 # EvoTorch reads this on import, and otherwise announces every object that it makes.
 os.environ.setdefault("EVOTORCH_VERBOSE_LEVEL", "0")
 
+
+def _pycma_strategy(*arguments: object) -> object:
+    return importlib.import_module("cma").CMAEvolutionStrategy(*arguments)
+
+
 # pycma brings in SciPy's statistics and pyplot, a third of our start-up, for a searcher that we
 # do not use. EvoTorch gets a stand-in that imports it when a user does.
 _stand_in = ModuleType("cma")
-vars(_stand_in)["CMAEvolutionStrategy"] = lambda *arguments: importlib.import_module(
-    "cma"
-).CMAEvolutionStrategy(*arguments)
+vars(_stand_in)["CMAEvolutionStrategy"] = _pycma_strategy
 sys.modules.setdefault("cma", _stand_in)
 try:
     importlib.import_module("evotorch")

@@ -40,9 +40,8 @@ def demonstrate(solver: Solver, plan: Plan) -> tuple[Tensor, Tensor]:
             tried[1 + agent * choices : 1 + (agent + 1) * choices, agent] = torch.arange(choices)
         batch.keep(torch.zeros(len(tried), dtype=torch.int64))
         batch.step(tried)
-        same = torch.cat([batch.states == batch.states[0], batch.totals == batch.totals[0]], 1).all(
-            1
-        )
+        same = (batch.states == batch.states[0]).all(dim=1)
+        same &= (batch.totals == batch.totals[0]).all(dim=1)
         fitting.append(same[1:].view(agents, choices))
     return torch.stack(seen, dim=1), torch.stack(fitting, dim=1)
 
