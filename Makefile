@@ -1,6 +1,14 @@
 PYTHON ?= python3
+# pinned is requirements-dev.txt, floors the oldest that pyproject.toml allows, newest the newest.
+VERSIONS ?= pinned
 BIN := .venv/bin
-READY := .venv/ready
+READY := .venv/ready-$(VERSIONS)
+
+UNPINNED = $(shell sed -n 's/^\(.*\)==.*/"\1"/p' requirements-dev.txt)
+FLOORS = $(shell grep -o '"[a-z][][a-z0-9-]*>=[0-9.]*' pyproject.toml | sed 's/>=\(.*\)/==\1"/')
+PACKAGES_pinned = -r requirements-dev.txt
+PACKAGES_floors = $(UNPINNED) $(FLOORS)
+PACKAGES_newest = --upgrade $(UNPINNED)
 
 .PHONY: setup run test test-cuda lint bench bench-scale study reproduce
 
@@ -9,14 +17,15 @@ setup: $(READY)
 # ma-gym pins a gym that no longer builds, and works with an older one. JAX is only the GPU
 # benchmark's peer, and lives apart because EvoTorch would import it at every start.
 $(READY): pyproject.toml requirements-dev.txt
+	rm -f .venv/ready-*
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/pip install --quiet $(or $(PACKAGES_$(VERSIONS)),$(error VERSIONS should be pinned, floors or newest)) -e .
 	$(BIN)/pip install --quiet --no-deps ma-gym==0.0.13 gym==0.17.3
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/jax jax==0.10.2 jaxlib==0.10.2 ml_dtypes==0.7.0 opt_einsum==3.4.0
 	touch $@
 
 run: setup
-	$(BIN)/python -m evomarl algo=de env=switch2
+	$(BIN)/evomarl algo=de env=switch2
 
 # Two test processes share the cores, so idle kernel threads must sleep rather than spin.
 test: setup

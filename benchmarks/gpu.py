@@ -62,7 +62,7 @@ def agree(env, policy, device):
 
 def travels(algo, device):
     """A run starts on the card, goes on on the CPU, and comes back."""
-    from evomarl import experiment
+    from evomarl.resuming import resume
     from evomarl.runs.folder import RunFolder
 
     with tempfile.TemporaryDirectory() as folder:
@@ -70,9 +70,9 @@ def travels(algo, device):
         episodes.append(evomarl.train(*settings, device=device, run_dir=folder)["episodes"])
         for leg, place in enumerate(("cpu", device), 1):
             config = compose(
-                [f"algo={algo}", f"device={place}", f"budget.episodes={episodes[-1] + leg}"]
+                [f"algo={algo}", f"device={place}", f"budget.episodes={episodes[-1] + 100 * leg}"]
             )
-            episodes.append(experiment.resume(config, RunFolder(folder), trust=False)["episodes"])
+            episodes.append(resume(config, RunFolder(folder), trust=False)["episodes"])
     return check(f"{algo} resumes across devices", episodes == sorted(set(episodes)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from evomarl.analysis.groups import group_by
 from evomarl.analysis.statistics import on_grid
-from evomarl.runs.budget import TARGET_TOLERANCE
+from evomarl.runs.budget import meets
 
 SHARES = np.arange(1, 201) / 200
 
@@ -17,13 +17,13 @@ def median_curve(runs):
     A seed's curves all use the same evaluation episodes, so handlers are compared in pairs.
     """
     grid = SHARES * runs[0].settings["budget.episodes"]
-    grid[-1] = math.inf  # A run's last row lies just past its budget.
+    grid[-1] = math.inf  # A run's last row may lie just past its budget.
     curves = [on_grid(run.curve["episodes"], run.curve["return"], grid) for run in runs]
     return np.median(np.nan_to_num(curves, nan=-math.inf), axis=0)
 
 
 def share_of_budget(curve, level):
-    return next(iter(SHARES[curve >= level - TARGET_TOLERANCE]), math.inf)
+    return next(iter(SHARES[meets(curve, level)]), math.inf)
 
 
 def tabulate(grids):

@@ -16,7 +16,7 @@ from pathlib import Path
 import evomarl
 from benchmarks.ma_gym_play import plain_rate
 from benchmarks.timing import command
-from evomarl import commands, sweeps
+from evomarl import commands, planning
 from evomarl.configs import presets
 from evomarl.runs.folder import RunFolder
 
@@ -114,7 +114,7 @@ def many_runs():
         words += [f"seed=range({jobs // 4})", "device=cpu"]
 
         def in_python(words=words, jobs=jobs):
-            for number, job in enumerate(sweeps.expand(words)):
+            for number, job in enumerate(planning.expand(words)):
                 evomarl.train(*job, run_dir=f"python{jobs}/{number}")
 
         yield whole(f"A sweep of {jobs} jobs", in_python, "-m", *words, f"hydra.sweep.dir={jobs}")

@@ -114,10 +114,10 @@ def vdn():
                 compose(["algo=vdn_thesis", f"env={env}", "device=cpu", *options]), stack
             )
             for _ in range(50):
-                experiment.algorithm.step()
+                experiment.step()
             # A step is one training episode, so validation episodes cost time and earn nothing.
             speeds = medians(
-                stepper(experiment.algorithm.step), lambda plain=plain: plain.episodes_per_second(8)
+                stepper(experiment.step), lambda plain=plain: plain.episodes_per_second(8)
             )
         yield Ratio(f"vdn_thesis on {env}, against a plain loop", "episodes", *speeds, 4)
 

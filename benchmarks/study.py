@@ -8,7 +8,6 @@ A study is a set of named grids. Each has `sweep`, the overrides as typed after 
 - `prototype`: [successes, runs] to compare with by Fisher's exact test
 - `real_episodes`: play the first seed's team this often in the real ma-gym
 - `at`: also give the return after these numbers of episodes
-- `baselines`: show random play and standing still beside it
 """
 
 import argparse
@@ -21,14 +20,14 @@ import yaml
 from scipy import stats
 
 from benchmarks import savings
-from evomarl import sweeps
-from evomarl.analysis.evaluation import evaluate, reference_returns
+from evomarl import planning, sweeps
+from evomarl.analysis.evaluation import evaluate
 from evomarl.analysis.groups import Run, differing, group_by
 from evomarl.analysis.report import write_report
 from evomarl.analysis.saved_run import open_run
 from evomarl.analysis.statistics import estimate, on_grid
 from evomarl.configs import CONF_DIR, presets
-from evomarl.runs.budget import Budget
+from evomarl.runs.budget import meets
 from evomarl.runs.folder import RunFolder
 
 
@@ -40,7 +39,7 @@ def plan(study, full):
         for variant in grid.get("variants", [""]):
             words = f"{grid['sweep']} {variant} {grid.get('full', '') * full}".split()
             last = list({word.partition("=")[0]: word for word in words}.values())
-            jobs[name] |= {f"{name}/{','.join(job)}": job for job in sweeps.expand(last)}
+            jobs[name] |= {f"{name}/{','.join(job)}": job for job in planning.expand(last)}
     return jobs
 
 
@@ -48,7 +47,7 @@ def notes(grid, runs):
     values = [run.value for run in runs]
     if "threshold" in grid:
         threshold = grid["threshold"]
-        successes = sum(map(Budget(target=threshold).meets_target, values))
+        successes = sum(meets(value, threshold) for value in values)
         yield f"{successes} of {len(runs)} at {threshold}"
         if 2 * successes > len(runs):
             episodes, seconds = (
@@ -74,9 +73,8 @@ def notes(grid, runs):
         real = evaluate(open_run(best.folder, False), grid["real_episodes"], 1, real=True)
         ours = f"{best.value:.2f} +/- {best.result.get('return_stderr', 0):.2f}"
         yield f"best team {ours}, in ma-gym {real.mean:.2f} +/- {real.stderr:.2f}"
-    if grid.get("baselines"):
-        scores = reference_returns(open_run(runs[0].folder, False).environment)
-        yield ", ".join(f"{name} {s.mean:.2f} +/- {s.stderr:.2f}" for name, s in scores.items())
+    means, errors = (runs[0].result[name] for name in ("baselines", "baselines_stderr"))
+    yield ", ".join(f"{name} {mean:.2f} +/- {errors[name]:.2f}" for name, mean in means.items())
 
 
 def tabulate(study, runs):
@@ -113,7 +111,8 @@ def main(name, full, jobs):
     }
     lines = [*tabulate(study, runs), *(savings.tabulate(runs) if study.get("savings") else [])]
     (folder.path / "table.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    print(*lines, write_report([folder.path], folder.path / "report", None, None, False), sep="\n")
+    page, _ = write_report([folder.path], folder.path / "report", None, None, False)
+    print(*lines, page, sep="\n")
     return 0
 
 

@@ -9,9 +9,9 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
-device: auto  # or cpu, cuda, cuda:N
+device: auto  # the faster for this job; or cpu, cuda, cuda:N
 engine: auto  # batched plays even a built-in policy through torch
-threads: null  # null is every core, shared out between parallel jobs
+threads: null  # null is the cores that other processes leave free
 workers: 0  # Ray actors that play the episodes
 ray:
   address: null  # of a cluster to join; null starts a private, local Ray
@@ -25,7 +25,7 @@ budget:
   target: null
 
 # Fresh episodes that score the team on a random game. Null is 200 and 2000, or 10 and 100 on a
-# Python environment.
+# Python environment, where a time limit may lower them.
 evaluation:
   curve_episodes: null
   final_episodes: null
@@ -46,15 +46,15 @@ hydra:
     subdir: ${hydra.job.num}
   callbacks:
     plan:
-      _target_: evomarl.sweeps.PlanSweep
+      _target_: evomarl.planning.PlanSweep
   help:
     template: |
       Evolve, or train, a team of agents.
 
-        python -m evomarl [SETTING=VALUE ...]           one run
-        python -m evomarl -m algo.F=0.5,0.7 seed=0,1    a sweep
-        python -m evomarl resume|evaluate|replay|export|report DIR   (each has its own --help)
-        python -m evomarl solve ENV
+        evomarl [SETTING=VALUE ...]           one run
+        evomarl -m algo.F=0.5,0.7 seed=0,1    a sweep
+        evomarl resume|evaluate|replay|export|report DIR   (each has its own --help)
+        evomarl solve ENV
 
       Groups, chosen as in algo=de:
 

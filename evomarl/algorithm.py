@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from torch import Tensor
 
-from evomarl.rollout import Arena
+from evomarl.envs import Environment
+from evomarl.policies import Team
+from evomarl.rollout import Arena, Incumbent
 from evomarl.settings import Settings, resolve_size
 
 #: The fraction of a schedule that has passed, from 0 to 1.
@@ -21,11 +23,14 @@ class Algorithm(Protocol):
     def step(self) -> None:
         """Train a little: one generation, or one round of play and updates."""
 
-    def team_weights(self) -> Tensor:
-        """The packed team that the algorithm would hand over now. Asking changes nothing."""
+    def best(self) -> tuple[Tensor, float] | None:
+        """The best packed team whose exact return training has shown, with that return."""
 
-    def known_return(self) -> float | None:
-        """That team's exact return, if it is known without playing."""
+    def nominate(self, closing: bool) -> Tensor | None:
+        """Teams of unknown return that may deserve to be saved, a row each, the likeliest first.
+
+        `closing` says that the run will not ask again.
+        """
 
     def metrics(self) -> dict[str, float]:
         """Figures for the log, under the same names every time."""
@@ -45,6 +50,8 @@ class Context:
     noise: Mapping[str, Any]
     #: The fraction of the budget that is spent.
     spent: Schedule
+    #: The run's best team so far, for an algorithm that logs it or stops by it.
+    incumbent: Incumbent
     #: A team to start from.
     init: Tensor | None = None
 
@@ -59,5 +66,16 @@ class Context:
 class AlgorithmSettings(Settings):
     """The `_target_` of an `algo` config group."""
 
+    #: Whether the `noise` config group decides how many episodes its candidates play.
+    uses_noise: ClassVar[bool] = False
+
     def start(self, context: Context) -> Algorithm:
         raise NotImplementedError
+
+    def ignored(self) -> dict[str, str]:
+        """Settings that are given, and that the others leave without effect, with the reasons."""
+        return {}
+
+    def gains_from_a_card(self, environment: Environment, team: Team, threads: int) -> bool:
+        """Whether a step has enough work to repay the host's cost of driving a card."""
+        return False

@@ -12,6 +12,7 @@ from evomarl.machine import pick_device
 from evomarl.policies import Team, make_team
 from evomarl.rollout import Arena, make_engine
 from evomarl.runs.folder import RunFolder
+from evomarl.runs.overrides import settle
 from evomarl.runs.saved_team import load_team
 from evomarl.runs.setup import make_environment
 
@@ -29,8 +30,9 @@ def train(
     `train("algo.F=0.5", env="checkers")` and `train(algo={"F": 0.5}, env="checkers")` are the same.
     Ctrl-C saves the run and then raises KeyboardInterrupt.
     """
-    config, fresh = compose_with_folder([*overrides, *as_overrides(settings)])
-    result = experiment.run(config, RunFolder(Path(run_dir or fresh).absolute()))
+    words = [*overrides, *as_overrides(settings)]
+    config, fresh = compose_with_folder(words)
+    result = experiment.run(settle(config, words), RunFolder(Path(run_dir or fresh).absolute()))
     if result["status"] == "interrupted":
         raise KeyboardInterrupt(f"resume it from {result['run_dir']}")
     return result
@@ -49,13 +51,17 @@ def make_env(name: str, **options: Any) -> Environment:
 def make_problem(
     env: Group, policy: Group = "linear", *, seed: int = 0, device: str = "auto", **options: Any
 ) -> "TeamProblem":
-    """An EvoTorch Problem whose solutions are teams. `options` go to `TeamProblem`."""
+    """An EvoTorch Problem whose solutions are teams. `options` go to `TeamProblem`.
+
+    A problem cannot know how large its populations will be, so `auto` is the CPU.
+    """
     from evomarl.evolution import TeamProblem
 
     config = compose(as_overrides({"env": env, "policy": policy}))
     environment = make_environment(config["env"])
     team = make_team(environment.agents, config["policy"], seed)
-    return TeamProblem(Arena(make_engine(environment, team, pick_device(device)), seed), **options)
+    engine = make_engine(environment, team, pick_device("cpu" if device == "auto" else device))
+    return TeamProblem(Arena(engine, seed), **options)
 
 
 def parallel_env(name: str, render_mode: str | None = None, **options: Any) -> Any:

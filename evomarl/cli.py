@@ -1,4 +1,4 @@
-"""`python -m evomarl`: Hydra for runs and sweeps, and the sub-commands. Heavy imports wait."""
+"""The `evomarl` command: Hydra for runs and sweeps, and the sub-commands. Heavy imports wait."""
 
 import contextlib
 import gc
@@ -8,52 +8,68 @@ import sys
 from pathlib import Path
 
 import hydra
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from evomarl import sweeps
-from evomarl.configs import CONF_DIR, one_line_errors, plain
+from evomarl import planning, sweeps
+from evomarl.configs import CONF_DIR, one_line_errors, plain, require_unshadowed
 from evomarl.errors import EvomarlError, SettingError
-from evomarl.runs.folder import RESULT, RunFolder
+from evomarl.runs import signals
+from evomarl.runs.folder import CONFIG, RESULT, RunFolder
 
 COMMANDS = ("resume", "evaluate", "replay", "export", "report", "solve")
 
 
-def _one_line(error: Exception) -> str:
+def _one_line(error: object) -> str:
     return f"error: {' '.join(str(error).split())}"
 
 
 def _job(composed: DictConfig) -> None:
-    from evomarl import console, experiment
-
     runtime = HydraConfig.get()
-    folder, sweeping = RunFolder(runtime.runtime.output_dir), runtime.mode == RunMode.MULTIRUN
+    if runtime.mode == RunMode.MULTIRUN:
+        _sweep_job(composed, runtime)
+        return
+    folder = RunFolder(runtime.runtime.output_dir)
     try:
-        config = plain(composed)
-        with contextlib.nullcontext() if sweeping else console.progress_bar() as watcher:
+        require_unshadowed(runtime)
+        from evomarl import console, experiment
+        from evomarl.runs.overrides import settle
+
+        config = settle(plain(composed), runtime.overrides.task)
+        with console.progress_bar() as watcher:
             result = experiment.run(config, folder, watcher)
     except EvomarlError as error:
-        if sweeping and sweeps.note_failure(folder, error):
-            return  # The other jobs go on, and this one is named at the end.
         with contextlib.suppress(OSError):
             folder.path.rmdir()  # Hydra made it, and a refused run leaves it empty.
         raise SystemExit(_one_line(error)) from None  # Hydra would add lines of its own.
-    except Exception as error:
-        sweeps.note_failure(folder, error)
-        raise
     print(console.summary(config, result), flush=True)
     if result["status"] == "interrupted":
         raise KeyboardInterrupt
 
 
+def _sweep_job(composed: DictConfig, runtime: HydraConf) -> None:
+    """A job that fails lets the others go on, and is named at the end."""
+    from evomarl import console
+
+    folder, config = RunFolder(runtime.runtime.output_dir), plain(composed)
+    job = sweeps.Job(folder, list(runtime.overrides.task), config, typed=True)
+    # The folder was vacant when the sweep began, so a run in it is this job's, before a requeue.
+    outcome = job.run(changes={}, trust=config["trust"] or folder.has(CONFIG))
+    if isinstance(outcome, dict):
+        print(console.summary(folder.read_config(), outcome), flush=True)
+    elif outcome and folder.status()[0] != "failed":
+        print(_one_line(outcome), file=sys.stderr)
+
+
 def _train() -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then hands errors over, instead of printing them.
     try:
-        with one_line_errors(), sweeps.composing_once():
+        with one_line_errors(), planning.composing_once():
             hydra.main(os.fspath(CONF_DIR), "config", version_base="1.3")(_job)()
     finally:
-        sweep = sweeps.PlanSweep.launched
+        sweep = planning.PlanSweep.launched
         started = sweep is not None and any(sweep.path.rglob(RESULT))
         unfinished = sweeps.report_jobs(sweep) if sweep and started else 0
     return int(unfinished > 0)
@@ -87,15 +103,16 @@ def _sub_command(name: str, words: list[str]) -> int:
 def main() -> int:
     gc.set_threshold(200_000)  # Importing torch and EvoTorch spends a second in the collector.
     try:
-        if len(sys.argv) > 1 and sys.argv[1] in COMMANDS:
-            return _sub_command(sys.argv[1], sys.argv[2:])
-        return _train()
+        with signals.command():
+            if len(sys.argv) > 1 and sys.argv[1] in COMMANDS:
+                return _sub_command(sys.argv[1], sys.argv[2:])
+            return _train()
     except (EvomarlError, OSError) as error:
         print(_one_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(
-            "interrupted; `python -m evomarl resume DIR` goes on from the last checkpoint",
+            "interrupted; `evomarl resume DIR` goes on from the last checkpoint",
             file=sys.stderr,
         )
         return 130

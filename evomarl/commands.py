@@ -11,15 +11,23 @@ from evomarl.runs import folder as files
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
 from evomarl.settings import Count, Real, Repeats, Whole
+from evomarl.wording import describe_return, figure
+
+
+def _output(asked: Path | None, usual: Path, mark: str) -> Path:
+    if asked is None:
+        return usual
+    files.require_replaceable(asked, mark)
+    return asked
 
 
 def resume(directory: Path, *, trust: bool = False, jobs: Count = 1, **changes: Any) -> int:
-    """python -m evomarl resume DIR [budget.episodes=N ...] [device=D] [jobs=N] [trust=true]
+    """evomarl resume DIR [budget.episodes=N ...] [device=D] [jobs=N] [trust=true]
 
     Go on with a run, or with a sweep's unfinished jobs, `jobs` at a time. A finished run goes on
     only if its budget is changed.
     """
-    from evomarl import console, experiment
+    from evomarl import console, resuming
 
     folder = RunFolder(directory)
     if not folder.has(files.CONFIG):
@@ -34,7 +42,7 @@ def resume(directory: Path, *, trust: bool = False, jobs: Count = 1, **changes: 
     require_trust(stored, folder.path / files.CONFIG, trust)
     config = sweeps.changed(stored, changes)
     with console.progress_bar() as watcher:
-        result = experiment.resume(config, folder, trust, watcher)
+        result = resuming.resume(config, folder, trust, watcher)
     print(console.summary(config, result))
     if result["status"] == "interrupted":
         raise KeyboardInterrupt
@@ -50,13 +58,12 @@ def evaluate(
     env: dict[str, Any] | None = None,
     trust: bool = False,
 ) -> None:
-    """python -m evomarl evaluate DIR [real=true] [episodes=N] [seed=S] [env.OPTION=V] [trust=true]
+    """evomarl evaluate DIR [real=true] [episodes=N] [seed=S] [env.OPTION=V] [trust=true]
 
     Score a saved team on fresh episodes. With real=true it plays the real ma-gym package.
     """
     from evomarl.analysis import evaluation
     from evomarl.analysis.saved_run import open_run
-    from evomarl.console import describe_return
 
     run = open_run(RunFolder(directory), trust, env)
     score = evaluation.evaluate(run, episodes, seed, real)
@@ -68,27 +75,27 @@ def evaluate(
 def replay(
     directory: Path, *, out: Path | None = None, seed: Whole = 0, trust: bool = False
 ) -> None:
-    """python -m evomarl replay DIR [out=FILE] [seed=S] [trust=true]
+    """evomarl replay DIR [out=FILE] [seed=S] [trust=true]
 
     Write one episode of a saved team as a GIF, by default to DIR/replay.gif.
     """
-    from evomarl.analysis.replay import write_replay
+    from evomarl.analysis.replay import MARK, write_replay
     from evomarl.analysis.saved_run import open_run
 
-    out = out or directory / "replay.gif"
+    out = _output(out, directory / "replay.gif", MARK)
     value = write_replay(open_run(RunFolder(directory), trust), out, seed)
-    print(f"wrote {out}, an episode with return {value:.2f}")
+    print(f"wrote {out}, an episode with return {figure(value)}")
 
 
 def export(directory: Path, *, out: Path | None = None, trust: bool = False) -> None:
-    """python -m evomarl export DIR [out=FILE] [trust=true]
+    """evomarl export DIR [out=FILE] [trust=true]
 
     Write a team that runs with torch alone, by default to DIR/team.pt2.
     """
-    from evomarl.analysis.export import write_export
+    from evomarl.analysis.export import MARK, write_export
     from evomarl.runs.saved_team import load_team
 
-    out = out or directory / "team.pt2"
+    out = _output(out, directory / "team.pt2", MARK)
     write_export(load_team(RunFolder(directory), trust), out)
     print(f"wrote {out}")
 
@@ -99,21 +106,25 @@ def report(
     target: Real | None = None,
     heat: tuple[str, str] | None = None,
     trust: bool = False,
-) -> None:
-    """python -m evomarl report DIR... [out=DIR] [target=RETURN] [heat=[A,B]] [trust=true]
+) -> int:
+    """evomarl report DIR... [out=DIR] [target=RETURN] [heat=[A,B]] [trust=true]
 
     Compare all the runs under the folders in one HTML page, by default in report/ under the first.
     `heat` names the two settings of the heat map.
     """
     from evomarl.analysis.report import write_report
 
-    print(
-        f"wrote {write_report(directories, out or directories[0] / 'report', target, heat, trust)}"
+    page, unreadable = write_report(
+        directories, out or directories[0] / "report", target, heat, trust
     )
+    print(f"wrote {page}")
+    for reason in unreadable:
+        print(f"error: {reason}", file=sys.stderr)
+    return int(bool(unreadable))
 
 
 def solve(game: str, *, only: Whole | None = None, env: dict[str, Any] | None = None) -> None:
-    """python -m evomarl solve ENV [only=AGENT] [env.OPTION=V]
+    """evomarl solve ENV [only=AGENT] [env.OPTION=V]
 
     Find the exact optimum of a small deterministic game, and a plan that earns it. With only=0,
     every agent but the first idles.

@@ -34,11 +34,12 @@ OmegaConf.register_new_resolver(
     "unique", lambda: secrets.token_hex(3), use_cache=True, replace=True
 )
 
-# Hydra misses the `# @package` line of a file saved with a byte-order mark, and then silently
-# files its settings in the wrong place.
+# Hydra misses a `# @package` line that follows a byte-order mark, a `---` or another comment, and
+# then silently files the preset's settings in the wrong place.
+_PREAMBLE = re.compile(r"\A\ufeff?(\s*(---|%.*|#(?! *@package\b).*))*")
 _read_header = ConfigSource._get_header_dict
 ConfigSource._get_header_dict = staticmethod(  # type: ignore[method-assign]
-    lambda config_text: _read_header(config_text.removeprefix("\ufeff"))
+    lambda config_text: _read_header(_PREAMBLE.sub("", config_text))
 )
 
 
@@ -81,6 +82,30 @@ def one_line_errors() -> Iterator[None]:
         raise SettingError(_explain(error)) from error
 
 
+def require_unshadowed(hydra: Any) -> None:
+    """Hydra prefers our presets to a user's of the same name, without a word."""
+    for source in hydra.runtime.config_sources:
+        if source.schema != "file" or source.provider == "main":
+            continue
+        for group in GROUPS:
+            for theirs in sorted(Path(source.path, group).glob("*.yaml")):
+                ours = CONF_DIR / group / theirs.name
+                if ours.exists() and ours.read_bytes() != theirs.read_bytes():
+                    raise SettingError(
+                        f"{theirs} would be ignored, since {group}={theirs.stem} is built in; give "
+                        "it another name"
+                    )
+
+
+def merged(config: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
+    """`config` with some settings changed, at any depth."""
+    result = dict(config)
+    for name, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(config.get(name), Mapping)
+        result[name] = merged(config[name], value) if nested else value
+    return result
+
+
 def plain(config: DictConfig) -> Config:
     with one_line_errors():
         task = OmegaConf.masked_copy(config, [key for key in map(str, config) if key != "hydra"])
@@ -100,6 +125,7 @@ def compose_with_folder(overrides: Sequence[str]) -> tuple[Config, Path]:
         config = _loader().load_configuration(
             "config", list(overrides), RunMode.RUN, from_shell=False
         )
+        require_unshadowed(config.hydra)
         return plain(config), Path(config.hydra.run.dir)
 
 
@@ -119,6 +145,13 @@ def _literal(value: Any) -> str:
     return json.dumps(value.item() if hasattr(value, "item") else value)
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    scalar = not isinstance(value, type) and getattr(value, "shape", None) == ()
+    return scalar or isinstance(value, str | Path | int | float | None)
+
+
 def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> list[str]:
     """Keyword arguments as overrides. In a group's dict, `name` picks the preset."""
     overrides = []
@@ -128,6 +161,11 @@ def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> list[str]:
         )
         if isinstance(value, Mapping):
             overrides += as_overrides(value, f"{name}.")
+        elif not _is_plain(value):
+            how = "; name a class of your own by its _target_, or an env by its id" * (
+                name in GROUPS
+            )
+            raise SettingError(f"{name}={value!r}: should be a name, a number or a list{how}")
         elif name in GROUPS:
             overrides.append(f"{name}={value}")
         else:

@@ -15,3 +15,11 @@ class StoredFileError(EvomarlError):
 
 class TrainingError(EvomarlError):
     """Training cannot go on: an environment raised, or the numbers are no longer finite."""
+
+
+class RulesError(SettingError):
+    """A game's rules, or what is claimed of them, are at fault."""
+
+
+class MismatchError(TrainingError):
+    """A team does not earn in independent play what training believed of it."""

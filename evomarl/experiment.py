@@ -1,4 +1,4 @@
-"""The one training loop: budget, log and checkpoint, for every algorithm."""
+"""The one training loop: budget, incumbent, log and checkpoint, for every algorithm."""
 
 import contextlib
 import functools
@@ -11,23 +11,24 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from evomarl import machine
-from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.algorithm import Context
 from evomarl.configs import Config
-from evomarl.errors import SettingError, StoredFileError, TrainingError
-from evomarl.kernels import compile_seconds
+from evomarl.envs.hosted import Hosted
+from evomarl.errors import MismatchError, RulesError, TrainingError
 from evomarl.policies import Team, make_team
-from evomarl.rollout import Arena, Engine, make_engine
-from evomarl.rollout.stepped import SteppedEngine
+from evomarl.rollout import Arena, Incumbent, Meter
 from evomarl.runs import folder as files
+from evomarl.runs import setup, signals
+from evomarl.runs.budget import TrainingClock, meets
 from evomarl.runs.folder import Row, RunFolder
-from evomarl.runs.log import Log
+from evomarl.runs.records import Records
+from evomarl.runs.referee import Referee
 from evomarl.runs.saved_team import describe_team, rebuild_team
-from evomarl.runs.scoring import CurveScorer, final_score
-from evomarl.runs.setup import RunSettings, initial_team, make_environment
-from evomarl.runs.signals import stop_requests
-from evomarl.runs.trust import require_trust
+from evomarl.runs.scoring import Score
 from evomarl.settings import build
 
 Result = dict[str, Any]
@@ -36,9 +37,11 @@ Watcher = Callable[[Row, float], None]
 
 #: A row is logged whenever the episodes have grown by this factor, so curves are dense at first.
 ROW_GROWTH = 1.04
-#: On a random game, rows are this many times their own evaluation episodes apart, at least.
+#: On a random hosted game, rows are at least this many times their own episodes apart.
 ROW_SPACING = 5
-#: On a GPU, whatever waits for the card is checked once in this many steps.
+#: The team is checked whenever the episodes have grown by this factor, and before it is saved.
+CHECK_GROWTH = 10
+#: On a GPU, whatever waits for the card is done once in this many steps.
 GPU_CHECK_EVERY = 16
 
 
@@ -51,238 +54,258 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version(), **libraries}
 
 
-def _clock() -> float:
-    return time.perf_counter() - compile_seconds()
-
-
 class Experiment:
-    """One run, new or taken up from a checkpoint. It touches no file until `train`."""
+    """One run. It touches no file until `train`.
 
-    def __init__(self, config: Config, stack: contextlib.ExitStack, saved: Any = None) -> None:
-        self.config, self.settings = config, RunSettings.of(config)
-        settings, self.rows = self.settings, list[Row]()
-        self.device = machine.pick_device(settings.device)
-        self.threads = settings.threads or machine.available_threads()
-        stack.enter_context(machine.threads(self.threads))
-        self.environment = make_environment(config["env"])
-        recipe = build("algo", config["algo"])
-        if not isinstance(recipe, AlgorithmSettings):
-            raise SettingError("algo._target_ should be a subclass of AlgorithmSettings")
+    It starts anew, or from the checkpoint `saved`, or from the team in the folder `source`.
+    """
 
-        self._started, self._earlier_seconds, self._steps = _clock(), 0.0, 0
-        team, init, preparation = self._make_team(saved)
-        self._earlier_seconds = _clock() - self._started
-        self.arena = Arena(self._make_engine(team, stack), settings.seed)
-        if preparation:
-            self.arena.load_state_dict(preparation)
-        self.limits = self._horizon = settings.limits(team.size)
-        context = Context(self.arena, config["noise"], lambda: self.fraction(self._horizon), init)
-        self.algorithm = recipe.start(context)
-        self._curve = CurveScorer(
-            self.arena.engine, settings.evaluation.curve_episodes, settings.seed
+    def __init__(
+        self,
+        config: Config,
+        stack: contextlib.ExitStack,
+        saved: Any = None,
+        source: RunFolder | None = None,
+    ) -> None:
+        self.config, self._stack, self._saved = config, stack, saved
+        self.settings = settings = setup.RunSettings.of(config)
+        self._cores = stack.enter_context(machine.SharedCores(settings.threads))
+        self.environment = setup.make_environment(config["env"])
+        recipe = setup.make_recipe(config["algo"])
+        self.clock = TrainingClock()
+        self.meter = Meter(self.environment, self.clock)
+        source = source or (None if settings.init is None else RunFolder(settings.init))
+        team = rebuild_team(saved["team"]) if saved else self._first_team(source)
+        self.meter.limits = self._horizon = settings.limits(team.size)
+        self.device = setup.choose_device(settings, recipe, self.environment, team)
+        engine = setup.open_engine(settings, self.environment, team, self.device, stack)
+        self.arena = Arena(engine, settings.seed, self.meter)
+
+        init = team.pack().to(self.device) if source and not saved else None
+        #: Teams that the run must not end below: the one it began with, or one that a failure left.
+        self.rivals = [] if init is None else [init]
+        self.incumbent = Incumbent(self.arena, init)
+        self.algorithm = recipe.start(
+            Context(self.arena, config["noise"], self._progress, self.incumbent, init)
         )
+        self.rows: list[Row] = []
+        self._steps, self._scheduled = 0, False
+        self._refuted: Tensor | None = None
         if saved:
             self._restore(saved)
 
-    def _make_team(self, saved: Any) -> tuple[Team, torch.Tensor | None, dict[str, Any] | None]:
-        """The team, the weights to start from, and the count of the play that its encoder took."""
-        if saved:
-            return rebuild_team(saved["team"]), None, None
-        settings, agents, policy = self.settings, self.environment.agents, self.config["policy"]
-        if start := initial_team(settings, self.environment):
-            team = make_team(agents, policy, settings.seed, list(start.encoders))
-            if _layout(team) != _layout(start):
-                raise SettingError(f"init={settings.init}: its team has other networks than policy")
-            team.networks.load_state_dict(start.networks.state_dict())
-            return team, team.pack().to(self.device), None
-        encoders, preparation = build("encoder", self.config["encoder"]).fit(
-            self.environment, settings.seed
-        )
-        return make_team(agents, policy, settings.seed, encoders), None, preparation
+    def _first_team(self, source: RunFolder | None) -> Team:
+        settings, policy = self.settings, self.config["policy"]
+        if source:
+            return setup.initial_team(source, settings.trust, self.environment, policy)
+        team = make_team(self.environment.agents, policy, settings.seed)
+        self.meter.limits = settings.limits(team.size)
+        with self.clock.running():
+            fitter = build("encoder", self.config["encoder"])
+            encoders = fitter.fit(self.environment, settings.seed, self.meter)
+        return make_team(team.agents, policy, settings.seed, encoders) if encoders else team
 
-    def _make_engine(self, team: Team, stack: contextlib.ExitStack) -> Engine:
-        settings = self.settings
-        make = SteppedEngine if settings.engine == "batched" else make_engine
-        engine: Engine = make(self.environment, team, self.device)
-        stack.callback(engine.close)
-        if settings.workers or settings.ray.address:
-            from evomarl.evolution.workers import spread
+    def _progress(self) -> float:
+        self._scheduled = True
+        return self.meter.fraction(self._horizon)
 
-            engine = stack.enter_context(
-                spread(engine, make, settings.workers, settings.ray.address)
-            )
-        return engine
+    def step(self) -> None:
+        self.algorithm.step()
+        self._steps += 1
+        if self.incumbent.open_to_challenge:
+            self._hear_nominees(closing=False)
 
-    @property
-    def seconds(self) -> float:
-        return self._earlier_seconds + _clock() - self._started
+    def _hear_nominees(self, closing: bool) -> None:
+        if (teams := self.algorithm.nominate(closing)) is not None:
+            self.incumbent.challenge(teams)
 
-    def _used(self, name: str) -> float:
-        return float(self.seconds if name == "seconds" else getattr(self.arena, name))
+    def _champion(self) -> tuple[Tensor, float | None]:
+        """The best team that training has found, and its exact return if that is known."""
+        weights, value = self.incumbent.weights, self.incumbent.value
+        if (best := self.algorithm.best()) and (weights is None or best[1] >= value):
+            weights, value = best
+        if weights is None:
+            raise TrainingError("the team's weights are no longer finite")
+        return weights, value if self.environment.deterministic and math.isfinite(value) else None
 
-    def fraction(self, limits: dict[str, float]) -> float:
-        return min(1.0, max(self._used(name) / limit for name, limit in limits.items()))
+    def _standing(self) -> tuple[Tensor, Score]:
+        """The team that would be saved now, and its score on the curve."""
+        weights, known = self._champion()
+        own = self.referee.curve_score(weights) if known is None else Score(known, 0.0, 1)
+        rivals = [(rival, self.referee.curve_score(rival)) for rival in self.rivals]
+        return max([(weights, own), *rivals], key=lambda pair: pair[1].mean)
 
-    def _stop_reason(self) -> str | None:
-        if self.algorithm.stop_reason:
-            return self.algorithm.stop_reason
-        may_wait = self.device.type == "cpu" or self._steps % GPU_CHECK_EVERY == 0
-        budget = self.settings.budget
-        if budget.target is not None and self.rows:
-            known = self.algorithm.known_return() if may_wait else None
-            if budget.meets_target(self.rows[-1]["return"] if known is None else known):
-                return f"reached the target {budget.target:g}"
-        for name, limit in self.limits.items():
-            if self._steps and (may_wait or name != "env_steps") and self._used(name) >= limit:
-                return f"spent the budget of {limit:,.10g} {name}"
-        return None
+    def _reached_target(self, target: float) -> bool:
+        if self.environment.deterministic:
+            may_wait = self.device.type == "cpu" or self._steps % GPU_CHECK_EVERY == 0
+            return may_wait and meets(self._standing()[1].mean, target)
+        if not meets(self.rows[-1]["return"], target):
+            return False
+        with self.clock.running(False):
+            weights, score = self._standing()
+            if self._refuted is not None and torch.equal(weights, self._refuted):
+                return False
+            self._refuted = weights.clone()
+            return meets(score.mean, target) and self.referee.confirms(weights, target)
+
+    def stop_reason(self) -> str | None:
+        if not self._steps:
+            return None
+        if (target := self.settings.target) is not None and self._reached_target(target):
+            return f"reached the target {target:g}"
+        if name := self.meter.reached():
+            return f"spent the budget of {self.meter.limits[name]:,.10g} {name}"
+        return self.algorithm.stop_reason
 
     def _row_due(self) -> bool:
         if not self.rows:
             return True
-        last = self.rows[-1]["episodes"]
-        gap = 1 if self.environment.deterministic else ROW_SPACING * self._curve.episodes
-        return self.arena.episodes >= max(last * ROW_GROWTH, last + gap)
+        last, costly = self.rows[-1]["episodes"], isinstance(self.environment, Hosted)
+        gap = ROW_SPACING * self.referee.curve_episodes if costly else 1
+        return self.meter.episodes >= max(last * ROW_GROWTH, last + gap)
 
     def _measure(self) -> Row:
-        known = self.algorithm.known_return()
-        mean, stderr, _ = (
-            self._curve(self.algorithm.team_weights()) if known is None else (known, 0.0, 1)
-        )
-        episodes, env_steps, seconds = self.arena.episodes, self.arena.env_steps, self.seconds
+        episodes, seconds, score = self.meter.episodes, self.clock(), self._standing()[1]
         return {
-            **{"episodes": episodes, "env_steps": env_steps, "seconds": seconds},
-            **{"return": mean, "return_stderr": stderr, "episodes_per_second": episodes / seconds},
+            "episodes": episodes,
+            "env_steps": self.meter.env_steps,
+            "seconds": seconds,
+            "return": score.mean,
+            "return_stderr": score.stderr,
+            "episodes_per_second": episodes / seconds,
             **self.algorithm.metrics(),
         }
 
-    def _save_team(self, folder: RunFolder) -> dict[str, Any]:
-        team, weights = self.arena.team, self.algorithm.team_weights()
-        if not weights.isfinite().all():
-            raise TrainingError("the team's weights are no longer finite")
-        team.unpack(weights)
-        described = describe_team(team, self.config["policy"])
-        folder.write_tensors(files.POLICY, described)
-        return described
+    def _check(self) -> Tensor:
+        """The team that would be saved now, once independent play has borne its score out."""
+        weights, score = self._standing()
+        self.referee.check(weights, score.mean)
+        return weights
 
-    def _save(self, folder: RunFolder) -> None:
-        """The team first: a folder with a checkpoint then always has a team at least as new."""
-        seconds, described = self.seconds, self._save_team(folder)
-        state = {"arena": self.arena.state_dict(), "algorithm": self.algorithm.state_dict()}
-        state |= {"team": described, "horizon": self._horizon}
-        counts = {"rows": self.rows, "seconds": seconds, "steps": self._steps}
-        folder.write_tensors(files.CHECKPOINT, {**state, **counts})
+    def _describe(self, weights: Tensor) -> dict[str, Any]:
+        self.arena.team.unpack(weights)
+        return describe_team(self.arena.team, self.config["policy"])
+
+    def _save(self, records: Records) -> Tensor:
+        team = self._describe(weights := self._check())
+        parts = ("meter", "incumbent", "algorithm", "referee")
+        checkpoint = {name: getattr(self, name).state_dict() for name in parts}
+        checkpoint |= {"team": team, "rivals": self.rivals, "horizon": self._horizon}
+        checkpoint |= {"rows": self.rows, "seconds": self.clock(), "steps": self._steps}
+        records.save(team, checkpoint)
+        return weights
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        from torch.utils._pytree import tree_map_only
+        moved = {name: saved[name] for name in ("incumbent", "algorithm", "rivals")}
+        moved = tree_map_only(Tensor, lambda tensor: tensor.to(self.device), moved)
+        self.meter.load_state_dict(saved["meter"])
+        self.incumbent.load_state_dict(moved["incumbent"])
+        self.algorithm.load_state_dict(moved["algorithm"])
+        self.rivals, self.rows, self._horizon = moved["rivals"], saved["rows"], saved["horizon"]
+        self.clock.seconds, self._steps = saved["seconds"], saved["steps"]
 
-        self.arena.load_state_dict(saved["arena"])
-        state = tree_map_only(torch.Tensor, lambda t: t.to(self.device), saved["algorithm"])
-        self.algorithm.load_state_dict(state)
-        self.rows, self._horizon = saved["rows"], saved["horizon"]
-        self._earlier_seconds, self._steps = saved["seconds"], saved["steps"]
+    def call_referee(self) -> None:
+        """Measure the baselines, and hold a checkpoint against the game as it is now."""
+        saved = self._saved and self._saved["referee"]
+        self.referee = Referee(self.arena, self.settings.evaluation, saved)
+        self._stack.callback(self.referee.close)
+        if self._saved:
+            weights, score = self._standing()
+            self.referee.check_same_game(weights, score.mean)
 
     def train(self, folder: RunFolder, watcher: Watcher | None = None) -> Result:
-        (folder.path / files.RESULT).unlink(missing_ok=True)
-        log = Log(folder, self.config, self.rows)
-        self._started = saved_at = _clock()
-        try:
-            with stop_requests() as signals:
-                while not (reason := self._stop_reason()) and not (signals and self._steps):
-                    self.algorithm.step()
-                    self._steps += 1
-                    if self._row_due():
-                        self.rows.append(self._measure())
-                        log.add(self.rows[-1])
-                        if watcher:
-                            watcher(self.rows[-1], self.fraction(self.limits))
-                    if _clock() - saved_at > self.settings.checkpoint_seconds:
-                        self._save(folder)
-                        log.flush()
-                        saved_at = _clock()
-                    elif self._steps == 1:  # A large population's checkpoint would cost seconds.
-                        self._save_team(folder)
-                        log.flush()
-                # The last row is off the grid, so it stays out of the checkpoint.
-                last = self._measure()
-                self._save(folder)
-            if last["episodes"] > self.rows[-1]["episodes"]:
-                log.add(last)
-            log.flush()
-            result = self._result(
-                "finished" if reason else "interrupted", reason or signals[0], last["seconds"]
-            )
-            result |= self._final_score()
-        except Exception as error:
-            with contextlib.suppress(StoredFileError):
-                log.flush()
-                folder.write_json(files.RESULT, self._result("failed", str(error), self.seconds))
-            if self._steps:
-                with contextlib.suppress(Exception):  # Or else the last one saved stays.
-                    self._save_team(folder)
-            raise
-        folder.write_json(files.RESULT, result)
+        baselines = {name: score.mean for name, score in self.referee.baselines.scores.items()}
+        records = Records(folder, self.config, self.rows, baselines)
+        with signals.listening():
+            try:
+                with self.clock.running():
+                    status, reason = self._loop(records, watcher)
+                    machine.wait_for(self.device)
+                result = self._conclude(records, status, reason)
+            except Exception as error:
+                self._record_failure(records, folder, error)
+                raise
         return result | {"run_dir": os.fspath(folder.path)}
 
-    def _final_score(self) -> Result:
-        asked = self.settings.evaluation.final_episodes
-        final = final_score(self.environment, self.arena.team, asked, self.settings.seed)
-        if not math.isfinite(final.mean):
-            raise TrainingError(f"the best team's return is {final.mean}; check the rewards")
-        return final.as_result()
+    def _loop(self, records: Records, watcher: Watcher | None) -> tuple[str, str]:
+        saved_at, checked_at = time.monotonic(), 0
+        while not (reason := self.stop_reason()):
+            if self._steps and (request := signals.stop_request()):
+                return "interrupted", request
+            self._cores.adjust()
+            self.step()
+            row_due = self._row_due()
+            save_due = time.monotonic() - saved_at > self.settings.checkpoint_seconds
+            if not (row_due or save_due):
+                continue
+            machine.wait_for(self.device)
+            with self.clock.running(False):
+                if self.meter.episodes >= CHECK_GROWTH * checked_at:
+                    self._check()
+                    checked_at = self.meter.episodes
+                if row_due:
+                    self.rows.append(self._measure())
+                    records.add(self.rows[-1])
+                    if watcher:
+                        watcher(self.rows[-1], self.meter.fraction(self.meter.limits))
+                if save_due:
+                    self._save(records)
+                    saved_at = time.monotonic()
+        # A team that has met the target stays. Otherwise the last of the training gets its chance.
+        if not reason.startswith("reached") and self.incumbent.challenged_at < self.meter.episodes:
+            self._hear_nominees(closing=True)
+        return "finished", reason
 
-    def _result(self, status: str, reason: str, seconds: float) -> Result:
-        return {
+    def _conclude(self, records: Records, status: str, reason: str) -> Result:
+        saved = self._save(records)
+        contenders = [saved, self._champion()[0], *self.rivals] if self.rivals else [saved]
+        weights, score = self.referee.finalist(contenders)
+        # The last row is off the grid, so it stays out of the checkpoint.
+        if (last := self._measure())["episodes"] > self.rows[-1]["episodes"]:
+            records.add(last)
+        result = self._result(status, reason) | score.as_result()
+        result |= self.referee.baselines.as_result(score) | {"repeatable": self.referee.repeatable}
+        records.finish(None if weights is saved else self._describe(weights), result)
+        return result
+
+    def _record_failure(self, records: Records, folder: RunFolder, error: Exception) -> None:
+        result, team = self._result("failed", str(error)), None
+        # A team whose score proved false must not replace one whose score was checked.
+        result["discredited"] = isinstance(error, MismatchError | RulesError)
+        if not (result["discredited"] and folder.has(files.POLICY)) and self._steps:
+            with contextlib.suppress(Exception):  # Or else the last one saved stays.
+                team = self._describe(self._standing()[0])
+        records.fail(team, result)
+
+    def _result(self, status: str, reason: str) -> Result:
+        result = {
             "status": status,
             "stop_reason": reason,
             "return": None,
-            "episodes": self.arena.episodes,
-            "env_steps": self.arena.env_steps,
-            "simulated_steps": self.arena.simulated_steps,
-            "seconds": seconds,
+            "episodes": self.meter.episodes,
+            "picking_episodes": self.meter.picked,
+            "env_steps": self.meter.env_steps,
+            "simulated_steps": self.meter.simulated_steps,
+            "seconds": self.clock(),
             "seed": self.settings.seed,
             "device": str(self.device),
             "engine": self.arena.engine.name,
-            "threads": self.threads,
+            "threads": self._cores.most,
             "weights": self.arena.team.size,
             "milestones": self.environment.milestones,
             "versions": _versions(),
         }
-
-
-def _layout(team: Team) -> Any:
-    return team.architecture, {name: p.shape for name, p in team.networks.named_parameters()}
+        if self._scheduled and self._horizon != self.meter.limits:
+            result["schedule"] = self._horizon
+        return result
 
 
 def run(config: Config, folder: RunFolder, watcher: Watcher | None = None) -> Result:
     """Train in a folder that holds no run yet."""
+    folder.require_vacant()
     with contextlib.ExitStack() as stack:
         experiment = Experiment(config, stack)
+        experiment.call_referee()
         stack.enter_context(folder.locked())
-        if any(map(folder.has, (files.CONFIG, files.CHECKPOINT, files.POLICY))):
-            raise StoredFileError(
-                f"{folder.path} already holds a run; resume it or pick another folder"
-            )
-        folder.write_config(config)
-        return experiment.train(folder, watcher)
-
-
-def resume(
-    config: Config, folder: RunFolder, trust: bool, watcher: Watcher | None = None
-) -> Result:
-    """Go on from a folder's checkpoint, or from the start if it has none yet.
-
-    The caller has checked that `config` may be trusted; `trust` is for the classes that teams name.
-    """
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(folder.locked())
-        saved = folder.read_tensors(files.CHECKPOINT) if folder.has(files.CHECKPOINT) else None
-        try:
-            if saved:
-                require_trust({"policy": dict(saved["team"]["policy"])}, folder.path, trust)
-            experiment = Experiment({**config, "trust": trust}, stack, saved)
-        except (KeyError, TypeError, RuntimeError) as error:
-            path = folder.path / files.CHECKPOINT
-            raise StoredFileError(f"{path} does not fit its config ({error!r:.120})") from error
-        folder.write_config(config)
+        folder.require_vacant()  # Another run may have come and gone meanwhile.
         return experiment.train(folder, watcher)

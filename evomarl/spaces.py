@@ -29,6 +29,9 @@ class AgentSpace:
     parts: tuple[Part, ...] = ()
     first_action: int = 0
     action_shape: tuple[int, ...] = (-1,)
+    action_dtype: str = "float32"
+    #: What its environment calls it, if anything.
+    name: str | int | None = None
 
     @property
     def continuous(self) -> bool:
@@ -54,11 +57,16 @@ class AgentSpace:
     def action(self, columns: np.ndarray) -> int | np.ndarray:
         """This agent's columns of a row of actions, as its environment takes them."""
         if self.continuous:
-            return columns.astype(np.float32).reshape(self.action_shape)
+            return columns.astype(self.action_dtype).reshape(self.action_shape)
         return int(columns[0]) + self.first_action
 
 
 Spaces = tuple[AgentSpace, ...]
+
+
+def agent_name(agents: Spaces, index: int) -> str | int:
+    name = agents[index].name
+    return f"agent_{index}" if name is None else name
 
 
 def action_columns(agents: Spaces) -> list[slice]:

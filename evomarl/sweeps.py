@@ -3,177 +3,145 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.experimental.callback import Callback
-from omegaconf import DictConfig, OmegaConf
-
-from evomarl.configs import Config, compose, one_line_errors
-from evomarl.errors import EvomarlError, SettingError, StoredFileError
+from evomarl.configs import Config, compose, merged
+from evomarl.errors import SettingError, StoredFileError
 from evomarl.runs import folder as files
+from evomarl.runs import signals
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
 
-#: Each job's overrides, by the path of its folder within the sweep's.
-Plan = Mapping[str, Sequence[str]]
-
 #: What `resume` may change. Anything else would make it another experiment.
 RESUMABLE = ("budget", "device", "threads", "workers", "ray", "checkpoint_seconds")
-
-
-def expand(overrides: Sequence[str]) -> list[list[str]]:
-    """The jobs of a sweep, in Hydra's order."""
-    parsed = OverridesParser.create().parse_overrides(list(overrides))
-    return BasicSweeper.split_arguments(parsed, None)[0]
-
-
-@contextlib.contextmanager
-def composing_once() -> Iterator[None]:
-    """Hydra composes each job twice, to check it and to run it, and that outlasts a short job."""
-    checked: dict[tuple[str, ...], DictConfig] = {}
-    load = ConfigLoaderImpl.load_sweep_config
-
-    def load_or_reuse(
-        self: ConfigLoaderImpl, master_config: DictConfig, sweep_overrides: list[str]
-    ) -> DictConfig:
-        if (job := tuple(sweep_overrides)) in checked:
-            return checked.pop(job)
-        checked[job] = load(self, master_config, sweep_overrides)
-        return checked[job]
-
-    ConfigLoaderImpl.load_sweep_config = load_or_reuse  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        ConfigLoaderImpl.load_sweep_config = load  # type: ignore[method-assign]
-
-
-class PlanSweep(Callback):
-    """Writes sweep.json before Hydra launches the first job."""
-
-    #: The sweep that this process launched.
-    launched: ClassVar[RunFolder | None] = None
-
-    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        hydra = config.hydra
-        folder = RunFolder(Path(hydra.sweep.dir).absolute())
-        grid = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
-        try:
-            if folder.has(files.SWEEP):
-                raise StoredFileError(f"{folder.path} already holds a sweep; resume it")
-            if OmegaConf.to_container(hydra.sweep)["subdir"] == "${hydra.job.num}":  # type: ignore[index,call-overload]
-                plan = {str(n): job for n, job in enumerate(expand([*grid, *hydra.overrides.task]))}
-                write_plan(folder, plan)
-            PlanSweep.launched = folder
-        except EvomarlError as error:  # Hydra would only warn of it, and go on.
-            raise SystemExit(f"error: {error}") from None
-
-
-def write_plan(folder: RunFolder, plan: Plan) -> None:
-    with files.writing(folder.path):
-        folder.path.mkdir(parents=True, exist_ok=True)
-    folder.write_json(files.SWEEP, {"jobs": plan})
-
-
-def read_plan(folder: RunFolder) -> dict[str, list[str]]:
-    """The planned jobs; without a plan, the runs that lie under the folder."""
-    if not folder.has(files.SWEEP):
-        root = folder.path.resolve()
-        return {os.path.relpath(run.path, root): [] for run in files.find_runs([root])}
-    plan = folder.read_json(files.SWEEP).get("jobs")
-    if not isinstance(plan, dict) or any(
-        Path(n).is_absolute() or ".." in Path(n).parts for n in plan
-    ):
-        raise StoredFileError(f"{folder.path / files.SWEEP} is damaged")
-    return plan
-
-
-def status(folder: RunFolder) -> tuple[str, str]:
-    """How a job stands, and why."""
-    if not folder.has(files.RESULT):
-        return "unfinished", "it was killed, or has not run"
-    result = folder.read_json(files.RESULT)
-    return result["status"], result["stop_reason"]
-
-
-def note_failure(folder: RunFolder, error: Exception) -> bool:
-    """Leave word of a job that failed before it had a run. Returns whether its folder says so."""
-    if not folder.has(files.CONFIG):
-        with contextlib.suppress(OSError, StoredFileError):
-            folder.path.mkdir(parents=True, exist_ok=True)
-            folder.write_json(files.RESULT, {"status": "failed", "stop_reason": str(error)})
-    return status(folder)[0] == "failed"
-
-
-def report_jobs(folder: RunFolder) -> int:
-    """Name every job that did not finish, and count them."""
-    plan, unfinished = read_plan(folder), 0
-    for name, overrides in plan.items():
-        state, reason = status(RunFolder(folder.path / name))
-        if state != "finished":
-            unfinished += 1
-            print(f"job {name} ({' '.join(overrides)}) {state}: {reason}", file=sys.stderr)
-    print(f"{len(plan) - unfinished} of {len(plan)} jobs finished, in {folder.path}")
-    return unfinished
 
 
 def changed(config: Config, changes: Mapping[str, Any]) -> Config:
     """A stored config with what `resume` was asked to change."""
     for name in changes.keys() - set(RESUMABLE):
         raise SettingError(f"resume cannot change {name}; it can change {', '.join(RESUMABLE)}")
-    merged = {k: {**config[k], **v} if isinstance(v, Mapping) else v for k, v in changes.items()}
-    return {**config, **merged}
+    return merged(config, changes)
 
 
 def needs_work(folder: RunFolder, changes: Mapping[str, Any]) -> bool:
-    if status(folder)[0] != "finished":
+    if folder.status()[0] != "finished":
         return True
     config = folder.read_config()
     return bool(changed(config, changes)["budget"] != config["budget"])
 
 
-def _planned_config(overrides: Sequence[str], trust: bool) -> Config:
-    # An interpolation could read the environment, and Hydra's own settings can import code.
-    risky = [o for o in overrides if "${" in o or o.lstrip("+~ ").startswith("hydra") or ".." in o]
-    if risky and not trust:
-        raise StoredFileError(f"the sweep would apply {risky[0]}; pass trust=true if you trust it")
-    with one_line_errors():
-        return compose(overrides)
+class Job(NamedTuple):
+    folder: RunFolder
+    overrides: Sequence[str]
+    #: As it was composed when the sweep began, if the plan has it.
+    planned: Config | None = None
+    #: Whether that config comes from the user's command line, and not from a file.
+    typed: bool = False
+
+    def run(self, changes: Mapping[str, Any], trust: bool) -> dict[str, Any] | str | None:
+        """Start or resume it. Gives its result, or its error, or None if it was left alone."""
+        in_worker = signals.in_sweep_worker()
+        try:
+            if signals.stop_request() or not needs_work(self.folder, changes):
+                return None
+            from evomarl.resuming import resume
+
+            result = resume(changed(self._config(trust), changes), self.folder, trust)
+        except Exception as error:  # One job's failure must not stop the others.
+            self._note_failure(error)
+            return f"{self.folder.path}: {error}"
+        if result["status"] == "interrupted" and not in_worker:
+            raise KeyboardInterrupt
+        return result
+
+    def _config(self, trust: bool) -> Config:
+        from evomarl.runs.overrides import settle
+
+        if self.folder.has(files.CONFIG):
+            config = self.folder.read_config()
+            require_trust(config, self.folder.path, trust)
+            return config
+        config = self.planned or self._composed(trust)
+        require_trust(config, self.folder.path, trust or self.typed)
+        return settle({**config, "trust": trust}, self.overrides)
+
+    def _composed(self, trust: bool) -> Config:
+        for word in self.overrides:
+            # An interpolation could read the environment, and Hydra's own settings can import code.
+            if not trust and (
+                "${" in word or word.lstrip("+~ ").startswith("hydra") or ".." in word
+            ):
+                raise StoredFileError(
+                    f"the sweep would apply {word}; pass trust=true if you trust it"
+                )
+        return compose(self.overrides)
+
+    def _note_failure(self, error: Exception) -> None:
+        """Leave word of a job that failed before it had a run."""
+        with contextlib.suppress(OSError, StoredFileError):
+            self.folder.require_vacant()
+            self.folder.path.mkdir(parents=True, exist_ok=True)
+            self.folder.write_json(files.RESULT, {"status": "failed", "stop_reason": str(error)})
 
 
-def _finish_job(
-    folder: RunFolder, overrides: Sequence[str], changes: Mapping[str, Any], trust: bool
-) -> str | None:
-    from evomarl import experiment
+def lies_within(name: str) -> bool:
+    path = Path(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
 
-    try:
-        config = (
-            folder.read_config() if folder.has(files.CONFIG) else _planned_config(overrides, trust)
-        )
-        require_trust(config, folder.path, trust)
-        result = experiment.resume(changed(config, changes), folder, trust)
-    except Exception as error:  # One job's failure must not stop the others.
-        note_failure(folder, error)
-        return f"{folder.path}: {error}"
-    if result["status"] == "interrupted":
-        raise KeyboardInterrupt
-    return None
+
+def write_plan(
+    folder: RunFolder,
+    jobs: Mapping[str, Sequence[str]],
+    configs: Mapping[str, Config] | None = None,
+) -> None:
+    """Each job's overrides and config, by the path of its folder within the sweep's."""
+    with files.writing(folder.path):
+        folder.path.mkdir(parents=True, exist_ok=True)
+    folder.write_json(files.SWEEP, {"jobs": jobs, "configs": configs or {}})
+
+
+def read_plan(folder: RunFolder) -> dict[str, Job]:
+    """The planned jobs; without a plan, the runs that lie under the folder."""
+    if not folder.has(files.SWEEP):
+        root = folder.path.resolve()
+        return {os.path.relpath(run.path, root): Job(run, []) for run in files.find_runs([root])}
+    plan = folder.read_json(files.SWEEP)
+    jobs, configs = plan.get("jobs"), plan.get("configs")
+    if not (isinstance(jobs, dict) and isinstance(configs, dict) and all(map(lies_within, jobs))):
+        raise StoredFileError(f"{folder.path / files.SWEEP} is damaged")
+    return {
+        name: Job(RunFolder(folder.path / name), overrides, configs.get(name))
+        for name, overrides in jobs.items()
+    }
+
+
+def report_jobs(folder: RunFolder) -> int:
+    """Name every job that did not finish, and count them."""
+    plan, unfinished = read_plan(folder), 0
+    for name, job in plan.items():
+        state, reason = job.folder.status()
+        if state != "finished":
+            unfinished += 1
+            print(f"job {name} ({' '.join(job.overrides)}) {state}: {reason}", file=sys.stderr)
+    print(f"{len(plan) - unfinished} of {len(plan)} jobs finished, in {folder.path}")
+    return unfinished
+
+
+def pool_size(asked: int, jobs: int) -> int:
+    """A worker without a job would take a share of the threads, and would not outlive a signal."""
+    import joblib
+
+    return max(1, min(joblib.effective_n_jobs(asked), jobs))
 
 
 def finish(folder: RunFolder, changes: Mapping[str, Any], trust: bool, jobs: int) -> list[str]:
     """Run or resume a sweep's unfinished jobs, `jobs` at a time. Returns the errors."""
     import joblib
 
-    runs = [(RunFolder(folder.path / name), job) for name, job in read_plan(folder).items()]
-    work = (
-        joblib.delayed(_finish_job)(*run, changes, trust)
-        for run in runs
-        if needs_work(run[0], changes)
-    )
+    waiting = [job for job in read_plan(folder).values() if needs_work(job.folder, changes)]
     # joblib shares the cores out between its workers, Numba's threads included.
-    return [error for error in joblib.Parallel(jobs, batch_size=1)(work) if error]
+    pool = joblib.Parallel(pool_size(jobs, len(waiting)), batch_size=1)
+    outcomes = pool(joblib.delayed(job.run)(changes, trust) for job in waiting)
+    return [outcome for outcome in outcomes if isinstance(outcome, str)]

@@ -3,6 +3,8 @@
 python -m examples.rendezvous
 """
 
+import statistics
+
 import evomarl
 from evomarl.envs import Game, emit
 from evomarl.kernels.random import below
@@ -42,5 +44,8 @@ if __name__ == "__main__":
         "size": 9,
         "max_steps": 20,
     }
-    result = evomarl.train(algo="snes", env=game, budget={"episodes": 100_000})
-    print(f"They meet in {-result['return'] / 2:.1f} steps.")
+    runs = [
+        evomarl.train(algo="snes", env=game, budget={"episodes": 100_000}, seed=seed)
+        for seed in range(3)
+    ]
+    print(f"They meet in {-statistics.median(run['return'] for run in runs) / 2:.1f} steps.")

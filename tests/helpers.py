@@ -1,4 +1,6 @@
 import functools
+import time
+from pathlib import Path
 
 import torch
 
@@ -33,3 +35,25 @@ def saturated(count, size, seed=0):
 def play(engine, weights, seed=0):
     rows = torch.arange(len(weights))
     return engine.play(weights, rows, rows, seed)
+
+
+def custom(game):
+    return f"env=custom env._target_=tests.mistakes.{game}"
+
+
+def paid(**options):
+    words = (f"+env.kwargs.{name}={value}" for name, value in options.items())
+    return f"env=gymnasium env.id='tests.mistakes:Paid-v0' {' '.join(words)}"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def wait_until(condition, process=None):
+    """Fails if the process ends first, or after two minutes."""
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -17,7 +17,7 @@ def test_the_main_job_solves_switch2_and_says_little(cli, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     (result,) = tmp_path.glob("outputs/*/*/result.json")
     assert json.loads(result.read_text())["return"] >= 8.1
-    assert len(done.stdout.splitlines()) == 4
+    assert len(done.stdout.splitlines()) == 5
     assert "(optimum 8.3)" in done.stdout and str(result.parent) in done.stdout
 
 
@@ -140,9 +140,9 @@ def test_a_sweep_reports_failures_and_finishes_the_rest(cli, tmp_path, launcher,
 
 
 def test_resume_runs_the_jobs_that_a_sweep_never_started(command, tmp_path):
-    from evomarl import sweeps
+    from evomarl import planning, sweeps
 
-    plan = sweeps.expand(["seed=0,1", "budget.episodes=400"])
+    plan = planning.expand(["seed=0,1", "budget.episodes=400"])
     sweeps.write_plan(RunFolder(tmp_path), {str(n): job for n, job in enumerate(plan)})
     evomarl.train(*plan[0], run_dir=tmp_path / "0")
     before = (tmp_path / "0/result.json").stat().st_mtime_ns

@@ -241,7 +241,6 @@ def searcher(function, **settings):
         bounds=(-5, 5),
         vectorized=True,
         seed=0,
-        store_solution_stats=False,
     )
     return DifferentialEvolution(problem, **{"popsize": 40, "F": 0.5, "CR": 0.9, **settings})
 

@@ -12,7 +12,7 @@ from evomarl.envs.ma_gym_twins import twin
 from evomarl.evolution import DifferentialEvolution
 from evomarl.machine import CPU
 from evomarl.policies import make_team
-from evomarl.rollout import make_engine
+from evomarl.rollout import Meter, make_engine
 from evomarl.rollout.stepped import SteppedEngine
 from evomarl.settings import build
 from tests.helpers import GAMES, config, engine_for, game_and_team, play, saturated
@@ -71,9 +71,10 @@ def test_engines_agree_behind_an_encoder(encoder):
         config(f"env=checkers encoder={encoder} encoder.episodes=20"),
         game_and_team("env=checkers"),
     )
-    encoders, spent = build("encoder", settings["encoder"]).fit(game, 0)
+    meter = Meter(game)
+    encoders = build("encoder", settings["encoder"]).fit(game, 0, meter)
     engine = make_engine(game, make_team(game.agents, settings["policy"], 0, encoders), CPU)
-    assert spent["episodes"] == 20 and engine.name == "fused"
+    assert meter.episodes == 20 and engine.name == "fused"
     assert (
         len(
             assert_agrees_with_plain_stepping(

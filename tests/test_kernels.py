@@ -66,7 +66,7 @@ def test_draws_have_their_distributions():
     ("fault", "message"),
     [
         ("uncompilable", r"cannot be compiled.*samples\.py"),
-        ("overrunning", "its rules raised IndexError"),
+        ("overrunning", r"rules raised IndexError.*samples\.py, line"),
         ("secretly_random", "set deterministic=False"),
     ],
 )

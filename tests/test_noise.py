@@ -10,6 +10,7 @@ from evomarl.evolution import DifferentialEvolution
 from evomarl.evolution.noise import Contest
 from evomarl.evolution.noise.races import DISCARDED, SELECTED, UNDECIDED, Race, race, radius
 from evomarl.evolution.noise.uncertainty import Uncertainty, uncertainty
+from evomarl.runs.folder import RunFolder
 from evomarl.settings import build
 from tests.helpers import config
 
@@ -130,7 +131,8 @@ def test_de_plays_every_parent_again():
 
 
 def test_a_deterministic_game_gets_one_episode_whatever_the_handler(train):
-    assert train("algo=cmaes algo.popsize=10 noise=hoeffding budget.episodes=1")["episodes"] == 10
+    folder = train("algo=cmaes algo.popsize=10 noise=hoeffding budget.episodes=20")["run_dir"]
+    assert [row["episodes"] for row in RunFolder(folder).read_progress()] == [10, 20]
 
 
 def test_auto_shares_episodes_and_plays_more_as_time_passes():

@@ -11,10 +11,11 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import evomarl
-from evomarl import experiment
+from evomarl import experiment, resuming
 from evomarl.configs import presets
 from evomarl.errors import SettingError, StoredFileError, TrainingError
 from evomarl.runs.folder import RunFolder
+from evomarl.runs.migrations import FORMAT
 from tests.helpers import config
 
 SMALL_VDN = "algo.warm_up=100 algo.updates_per_round=2 algo.buffer=3000"
@@ -47,6 +48,7 @@ def every_algorithm():
                 f"algo={algo} env={env} evaluation.curve_episodes=4 "
                 f"evaluation.final_episodes=20 {SETTINGS[algo]}"
             )
+    yield f"algo=qd env=mountain_car encoder=normalise encoder.episodes=9 {SETTINGS['qd']}"
     for noise in set(presets("noise")) - {"auto"}:
         yield (
             f"algo=cmaes env=mountain_car noise={noise} evaluation.curve_episodes=4 "
@@ -84,7 +86,7 @@ def test_a_killed_run_resumes_exactly_at_another_thread_count(overrides, train, 
     with pytest.raises(SystemExit):
         experiment.run(settings, broken, kill)
     assert not broken.has("result.json")
-    experiment.resume({**settings, "checkpoint_seconds": 100}, broken, trust=False)
+    resuming.resume({**settings, "checkpoint_seconds": 100}, broken, trust=False)
     assert untimed(broken.path) == untimed(whole["run_dir"])
     assert scalars(broken.path, "return") == scalars(whole["run_dir"], "return")
 
@@ -105,7 +107,7 @@ def test_a_run_folder_holds_what_is_promised(train):
         ]
     assert EventAccumulator(os.fspath(folder.path)).Reload().PluginTagToContent("hparams")
     for name in ("policy.pt", "checkpoint.pt"):
-        assert torch.load(folder.path / name, weights_only=True)["format"] == 1
+        assert torch.load(folder.path / name, weights_only=True)["format"] == FORMAT
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,7 @@ def test_each_budget_stops_the_run_and_says_so(train, budget, reason):
     result = train(f"budget.{budget}")
     assert reason in result["stop_reason"] and result["seconds"] < 5
     if budget.startswith("env_steps"):
-        assert 50_000 <= result["env_steps"] < 60_000
+        assert 50_000 <= result["env_steps"] < 50_050
 
 
 def test_a_raised_budget_ends_as_a_longer_run_does(train, command):
@@ -173,7 +175,7 @@ def test_no_run_overwrites_another(train):
     with pytest.raises(StoredFileError, match="already holds a run"):
         evomarl.train("budget.episodes=400", run_dir=first)
     with RunFolder(first).locked(), pytest.raises(StoredFileError, match="in use"):
-        experiment.resume(RunFolder(first).read_config(), RunFolder(first), trust=False)
+        resuming.resume(RunFolder(first).read_config(), RunFolder(first), trust=False)
     assert untimed(first) == before
 
 

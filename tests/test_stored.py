@@ -8,7 +8,10 @@ import torch
 
 import evomarl
 from evomarl.errors import StoredFileError
-from evomarl.runs.folder import FORMAT, RunFolder
+from evomarl.machine import CPU
+from evomarl.rollout import Arena, make_engine
+from evomarl.runs.folder import RunFolder
+from evomarl.runs.migrations import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 
@@ -18,19 +21,30 @@ def run(train):
     return Path(train("budget.episodes=400")["run_dir"])
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT + 1), "1-more"])
 def test_folders_of_every_format_open_whole(version, tmp_path, command):
     sweep = shutil.copytree(STORED / str(version), tmp_path / "sweep")
     runs = [RunFolder(path.parent) for path in sweep.glob("*/config.yaml")]
     assert len(runs) >= 3 and command("report", sweep)[0] == 0
     for folder in runs:
         result, rows = folder.read_json("result.json"), folder.read_progress()
-        assert (
-            f"return {result['return']:.2f}"
-            in command("evaluate", folder.path, f"seed={result['seed']}")[1]
-        )
+        words = [f"seed={result['seed']}", f"episodes={result.get('return_episodes', 2)}"]
+        assert f"return {result['return']:.2f}" in command("evaluate", folder.path, *words)[1]
         assert command("resume", folder.path, f"budget.episodes={2 * result['episodes']}")[0] == 0
         assert str(folder.read_progress()[: len(rows) - 1]) == str(rows[:-1])
+        later = folder.read_json("result.json")
+        assert later["episodes"] == pytest.approx(2 * result["episodes"], abs=3)
+        assert "return_stderr" in result or later["return"] >= result["return"]
+
+
+def test_format_1_quality_diversity_goes_on_in_the_episodes_that_scored_its_archive():
+    saved = RunFolder(STORED / "1-more/qd").read_tensors("checkpoint.pt")["algorithm"]
+    weights, team = saved["cells"]["weights"], evomarl.load_policy(STORED / "1-more/qd")
+    arena = Arena(make_engine(evomarl.make_env("mountain_car"), team, CPU))
+    rows = torch.arange(len(weights))
+    returns = arena.returns(weights, rows, saved["episodes"].expand(len(rows), -1))
+    utility = saved["cells"]["utility"]
+    assert torch.equal(returns.mean(dim=1), utility[utility.isfinite()])
 
 
 def truncate(path):

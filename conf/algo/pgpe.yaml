@@ -5,6 +5,6 @@ algo:
   _target_: evomarl.evolution.gaussian.GaussianSettings
   method: pgpe
   popsize: 100
-  sigma: 1
+  sigma: null  # 1, or with init a step size that stays near that team
   center_learning_rate: 0.5
   stdev_learning_rate: 0.1

@@ -27,4 +27,3 @@ algo:
   epsilon_share: 0.1
   horizon: null
   validate_every: 2
-  validation_episodes: 8

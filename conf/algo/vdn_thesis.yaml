@@ -27,4 +27,3 @@ algo:
   epsilon_share: 0.6
   horizon: null
   validate_every: 20
-  validation_episodes: 5

@@ -1,4 +1,4 @@
 name: pca
 _target_: evomarl.learning.encoding.PCA
 episodes: 500
-size: 16
+size: null  # 16, or all the inputs if there are fewer

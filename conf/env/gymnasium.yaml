@@ -4,7 +4,7 @@ _target_: evomarl.envs.adapters.hosted
 library: gymnasium
 id: ???
 kwargs: {}  # for its constructor, as in +env.kwargs.g=9.81
-max_steps: null  # null is the environment's own limit, or 1000
+max_steps: null  # null is the environment's own limit
 deterministic: false  # true plays each team once
 return_range: null  # [least, most], for the races that need it
-idle_action: null  # for the report's table of contributions
+idle_action: null  # the action that does nothing, for the baseline of standing still

@@ -6,7 +6,5 @@ grids:
       algo=de budget.seconds=60 seed=0
       env=predator_prey5x5,predator_prey7x7,lumberjacks,traffic_junction4,traffic_junction10,combat
     real_episodes: 200
-    baselines: true
   control:
     sweep: algo=de budget.seconds=60 seed=0 env=mountain_car,mountain_car_noisy,swimmer
-    baselines: true

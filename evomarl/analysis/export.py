@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from evomarl.policies import Team
-from evomarl.runs.folder import write_whole
+from evomarl.runs.folder import write_together
+
+MARK = "evomarl export"
 
 
 class _Player(nn.Module):
@@ -51,5 +53,5 @@ def write_export(team: Team, path: Path) -> None:
         torch.export.export(player, (blank, player.empty_memory.clone(), allowed)),
         io.BytesIO(),
     )
-    torch.export.save(program, buffer)
-    write_whole(path, buffer.getvalue())
+    torch.export.save(program, buffer, extra_files={"made_by": MARK})
+    write_together({path: buffer.getvalue()})

@@ -9,11 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from evomarl import wording
 from evomarl.analysis.groups import AXES, Run
 from evomarl.analysis.statistics import estimate, on_grid
 
 AXIS_TITLES = {"episodes": "episodes", "env_steps": "environment steps", "seconds": "seconds"}
-MILESTONE_STYLES = (":", "--", "-.")
+MILESTONE_STYLES = (":", "--", "-.", (0, (8, 3)), (0, (4, 1, 1, 1, 1, 1)))
 # Settings are the user's text, and a dollar sign in one is not mathematics.
 STYLE: Any = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "font.size": 10}
 
@@ -49,8 +50,8 @@ def curves(groups: Mapping[str, Sequence[Run]], milestones: Mapping[str, float])
                 value,
                 color="0.25",
                 lw=0.9,
-                ls=MILESTONE_STYLES[index % 3],
-                label=f"{name}: {value:g}",
+                ls=MILESTONE_STYLES[index % len(MILESTONE_STYLES)],
+                label=f"{name}: {value:.4g}",
             )
         plot.set(xscale="log", xlabel=AXIS_TITLES[axis])
         plot.xaxis.set_major_formatter("{x:g}" if axis == "seconds" else EngFormatter(sep=""))
@@ -96,7 +97,7 @@ def heat_map(runs: Sequence[Run], across: str, down: str) -> bytes:
         plot.text(
             column,
             row,
-            "" if np.isnan(value) else f"{value:.2f}",
+            "" if np.isnan(value) else wording.figure(value),
             ha="center",
             va="center",
             color=colour,

@@ -10,12 +10,14 @@ import numpy as np
 from evomarl.configs import GROUPS, flatten
 from evomarl.errors import StoredFileError
 from evomarl.runs import folder as files
-from evomarl.runs.budget import Budget
+from evomarl.runs.budget import LIMITS, meets
 from evomarl.runs.folder import RunFolder
 
-#: Settings that do not make a run another experiment.
-INCIDENTAL = ("seed", "threads", "workers", "ray", "checkpoint_seconds", "trust", "default_budget")
-AXES = ("episodes", "env_steps", "seconds")
+#: Settings that do not make a run another experiment, or that count through what they led to.
+INCIDENTAL = ("seed", "ray", "checkpoint_seconds", "trust", "default_budget", "env.only_a_cap")
+#: Settings that change only how fast a run goes, and so matter only if it has a time limit.
+PACE = ("device", "threads", "workers", "engine")
+AXES = LIMITS
 
 
 @dataclass
@@ -28,19 +30,18 @@ class Run:
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
         """A run that cannot be read is kept, with the reason as its status."""
-        run = cls(
-            folder, result={"status": "unfinished", "stop_reason": "killed, running or not started"}
-        )
+        run = cls(folder)
         try:
+            status, reason = folder.status()
+            run.result = {"status": status, "stop_reason": reason}
             if folder.has(files.RESULT):
-                run.result = folder.read_json(files.RESULT)
+                run.result |= folder.read_json(files.RESULT)
             if folder.has(files.CONFIG):
-                run.settings = flatten(folder.read_config())
-            if folder.has(files.PROGRESS) and (rows := folder.read_progress()):
-                run.curve = {
-                    name: np.array([row[name] for row in rows]) for name in (*AXES, "return")
-                }
-        except (StoredFileError, KeyError) as error:
+                run.settings = _with_real_budget(flatten(folder.read_config()))
+            rows = folder.read_progress() if folder.has(files.PROGRESS) else []
+            if rows and not run.result.get("discredited"):
+                run.curve = {n: np.array([row[n] for row in rows]) for n in (*AXES, "return")}
+        except StoredFileError as error:
             run.result = {"status": "unreadable", "stop_reason": str(error)}
         return run
 
@@ -51,17 +52,77 @@ class Run:
     @property
     def value(self) -> float:
         """The final return, or the last logged one of a run that never got so far."""
-        final = self.result.get("return")
-        return float(
-            final if final is not None else self.curve["return"][-1] if self.curve else math.nan
-        )
+        if (final := self.result.get("return")) is not None:
+            return float(final)
+        return float(self.curve["return"][-1]) if self.curve else math.nan
 
     def cost_of(self, target: float, axis: str) -> float:
-        """What was spent when the curve first met the target, or infinity."""
-        met = map(Budget(target=target).meets_target, self.curve.get("return", ()))
-        return next(
-            (float(x) for x, ok in zip(self.curve.get(axis, ()), met, strict=True) if ok), math.inf
-        )
+        """What was spent until the team met the target for good. Infinity if it ends below it."""
+        if not meets(self.value, target):
+            return math.inf
+        returns = self.curve.get("return", ())
+        below = [index for index, value in enumerate(returns) if not meets(value, target)]
+        first = below[-1] + 1 if below else 0
+        # On a random game, a run that stops at its target has confirmed it only then.
+        confirmed = "return_stderr" in self.result and self.settings.get("budget.target") == target
+        if confirmed or first == len(returns):
+            return float(self.result.get(axis, math.inf))
+        return float(self.curve[axis][first])
+
+
+def _with_real_budget(settings: dict[str, Any]) -> dict[str, Any]:
+    """The preset's budget stands in where the user gave none."""
+    unset = all(settings.get(f"budget.{name}") is None for name in LIMITS)
+    names = [*LIMITS * unset, *["target"] * (settings.get("budget.target") is None)]
+    return settings | {f"budget.{n}": settings.get(f"default_budget.{n}") for n in names}
+
+
+def settle_conditions(runs: Sequence[Run]) -> None:
+    """Add to each run's settings whatever else its result shows to have shaped it.
+
+    A run without a result takes these from another of the same settings.
+    """
+    timed = any(str(run.result["stop_reason"]).endswith(" seconds") for run in runs)
+    known: dict[str, dict[str, Any]] = {}
+    for run in sorted(runs, key=lambda run: "seed" not in run.result):
+        key, result = _identity(run, with_seed=False), run.result
+        if "seed" in result:
+            found = {
+                "schedule": result.get("schedule"),
+                "evomarl": result["versions"].get("evomarl"),
+            }
+            found |= {name: result.get(name, run.settings.get(name)) for name in PACE}
+            # A compiled game's baseline episodes are always the same, so they show an edited rule.
+            if result["engine"] != "hosted" and "random" in result.get("baselines", {}):
+                found["env.random_play"] = float(f"{result['baselines']['random']:.4g}")
+            known.setdefault(key, found)
+        run.settings |= found if "seed" in result else known.get(key, {})
+        for name in () if timed else PACE:
+            run.settings.pop(name, None)
+
+
+def _is_incidental(name: str) -> bool:
+    return name in INCIDENTAL or name.partition(".")[0] in INCIDENTAL
+
+
+def _identity(run: Run, with_seed: bool) -> str:
+    names = (name for name in run.settings if not _is_incidental(name))
+    seed = run.settings.get("seed") if with_seed else None
+    return repr((seed, sorted((name, _plain(run.settings[name])) for name in names)))
+
+
+def _plain(value: Any) -> str:
+    """The same text for 1000 and 1e3."""
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
+    """One run for each experiment and seed, and each other one with the run that it repeats."""
+    kept: dict[str, Run] = {}
+    for run in sorted(runs, key=lambda run: not run.finished):
+        kept.setdefault(_identity(run, with_seed=True), run)
+    pairs = [(run, kept[_identity(run, with_seed=True)]) for run in runs]
+    return [a for a, b in pairs if a is b], [(a, b) for a, b in pairs if a is not b]
 
 
 def differing(runs: Sequence[Run]) -> list[str]:
@@ -70,21 +131,30 @@ def differing(runs: Sequence[Run]) -> list[str]:
     chosen = []
     for name in names:
         group = name.partition(".")[0]
-        if group in INCIDENTAL:
+        if _is_incidental(name):
             continue
         by_preset = group in GROUPS and name != f"{group}.name"
         seen: dict[Any, set[str]] = {}
         for run in runs:
-            preset = run.settings.get(f"{group}.name") if by_preset else None
-            seen.setdefault(preset, set()).add(repr(run.settings.get(name)))
+            if name in run.settings or name not in ("env.random_play", "evomarl", "schedule"):
+                preset = run.settings.get(f"{group}.name") if by_preset else None
+                seen.setdefault(preset, set()).add(_plain(run.settings.get(name)))
         if any(len(values) > 1 for values in seen.values()):
             chosen.append(name)
     return sorted(chosen, key=lambda name: (name != "algo.name", not name.endswith(".name")))
 
 
 def label(run: Run, names: Sequence[str]) -> str:
-    given = [name for name in names if run.settings.get(name) is not None]
-    return ", ".join(f"{name.removesuffix('.name')}={run.settings[name]}" for name in given)
+    """A null is shown where it is a choice, and not where it only means that there is no limit."""
+    shown = {}
+    for name in names:
+        value = run.settings.get(name)
+        if value is not None or (name in run.settings and name.partition(".")[0] in GROUPS):
+            whole = isinstance(value, float) and value.is_integer()
+            shown[name.removesuffix(".name")] = (
+                "null" if value is None else int(value) if whole else value
+            )
+    return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
 def group_by(runs: Sequence[Run], names: Sequence[str]) -> dict[str, list[Run]]:

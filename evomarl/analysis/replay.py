@@ -13,8 +13,10 @@ from evomarl.envs.game import REWARD_UNITS
 from evomarl.envs.picture import render
 from evomarl.errors import SettingError
 from evomarl.machine import CPU
-from evomarl.runs.folder import write_whole
+from evomarl.runs.folder import write_together
+from evomarl.wording import figure
 
+MARK = "evomarl replay"
 MOST_FRAMES, SECONDS, LAST_FRAME_MS = 250, 10, 2000
 
 
@@ -25,6 +27,7 @@ def write_replay(run: SavedRun, path: Path, seed: int) -> float:
     if not isinstance(game, Game) or game.picture is None:
         raise SettingError(f"env={run.config['env']['name']} has no picture to replay")
     batch, memory = GameBatch(game, CPU), None
+    batch.shows_endings = False
     batch.reset(seed, torch.zeros(1, dtype=torch.int64))
     moments = [(batch.states[0].numpy().copy(), 0.0)]
     while not batch.endings[0]:
@@ -37,12 +40,21 @@ def write_replay(run: SavedRun, path: Path, seed: int) -> float:
     last = len(moments) - 1
     shown = [*range(0, last, -(-last // MOST_FRAMES)), last]
     frames = [
-        render(game.picture(moments[t][0]), f"step {t}   return {moments[t][1]:.2f}") for t in shown
+        render(game.picture(moments[t][0]), f"step {t}   return {figure(moments[t][1])}")
+        for t in shown
     ]
     durations = [min(300, max(40, 1000 * SECONDS // len(frames)))] * (len(frames) - 1) + [
         LAST_FRAME_MS
     ]
     gif = io.BytesIO()
-    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
-    write_whole(path, gif.getvalue())
+    frames[0].save(
+        gif,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=durations,
+        loop=0,
+        comment=MARK,
+    )
+    write_together({path: gif.getvalue()})
     return moments[-1][1]

@@ -4,24 +4,27 @@ import base64
 import csv
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from evomarl import sweeps
+from evomarl import sweeps, wording
 from evomarl.analysis import figures
 from evomarl.analysis.evaluation import idle_returns
-from evomarl.analysis.groups import Run, differing, group_by
+from evomarl.analysis.groups import Run, differing, group_by, settle_conditions, without_repeats
 from evomarl.analysis.saved_run import open_run
 from evomarl.analysis.statistics import estimate
+from evomarl.configs import GROUPS
 from evomarl.errors import EvomarlError, SettingError
 from evomarl.runs import folder as files
-from evomarl.runs.budget import Budget
-from evomarl.runs.folder import RunFolder, write_whole, writing
+from evomarl.runs.budget import meets
+from evomarl.runs.folder import RunFolder, write_together, writing
+from evomarl.runs.scoring import Score
 
+MARK = "evomarl report"
 MOST_CURVES = 10
 #: Contributions are played afresh, for this many groups of a game and runs of a group.
 MOST_REPLAYED, CONTRIBUTION_EPISODES = 10, 100
@@ -38,18 +41,42 @@ def _read(paths: Sequence[Path]) -> list[Run]:
     return [Run.read(RunFolder(path)) for path in folders]
 
 
-def _summarise(runs: Sequence[Run], target: float | None) -> dict[str, Any]:
+def _baselines(runs: Sequence[Run]) -> dict[str, Score]:
+    """The closest measure of each, among runs of one game."""
+    found: dict[str, Score] = {}
+    for run in sorted(runs, key=lambda run: run.result.get("episodes", 0)):
+        for name, mean in run.result.get("baselines", {}).items():
+            found[name] = Score(mean, run.result["baselines_stderr"][name], 0)
+    return found
+
+
+def _verdict(runs: Sequence[Run], value: float, baselines: Mapping[str, Score]) -> str:
+    """Says so if a group's typical team is no better than a baseline."""
+    if runs and all(run.result.get("zero_sum") for run in runs):
+        return "the team's reward is always zero"
+    stderr = math.hypot(*(run.result.get("return_stderr", 0) for run in runs)) / max(len(runs), 1)
+    unbeaten = [
+        name for name, score in baselines.items() if not Score(value, stderr, 0).beats(score)
+    ]
+    return wording.no_better_than(unbeaten) if unbeaten and runs else ""
+
+
+def _summarise(
+    runs: Sequence[Run], target: float | None, baselines: Mapping[str, Score]
+) -> dict[str, Any]:
     scored = [run for run in runs if math.isfinite(run.value)]
     value, low, high = estimate([run.value for run in scored])
-    row = {"runs": len(runs), "unfinished": sum(not run.finished for run in runs)}
-    row |= {"return": value, "low": low, "high": high}  # type: ignore[dict-item]
+    row: dict[str, Any] = {"runs": len(runs), "unfinished": sum(not run.finished for run in runs)}
+    row |= {"return": value, "low": low, "high": high}
+    row |= {n: baselines[n].mean if n in baselines else math.nan for n in wording.BASELINE_NAMES}
+    row["verdict"] = _verdict(scored, value, baselines)
     if target is None:
         return row | dict.fromkeys(
             ("target", "successes", "episodes_to_target", "seconds_to_target"), math.nan
         )
     return row | {
         "target": target,
-        "successes": sum(Budget(target=target).meets_target(run.value) for run in scored),
+        "successes": sum(meets(run.value, target) for run in scored),
         # Runs that never got there count as infinitely slow, so a median needs half to succeed.
         **{
             f"{a}_to_target": float(np.median([r.cost_of(target, a) for r in runs]))
@@ -87,8 +114,10 @@ def _section(
     targets = {run.settings.get("budget.target") for run in runs} - {None}
     if target is None:
         target = targets.pop() if len(targets) == 1 else milestones.get("optimum")
+    baselines = _baselines(runs)
     rows = [
-        {"group": name or "defaults", **_summarise(group, target)} for name, group in groups.items()
+        {"group": name or "the others", **_summarise(group, target, baselines)}
+        for name, group in groups.items()
     ]
     order = np.argsort([-row["return"] for row in rows], kind="stable")
     rows, members = [rows[i] for i in order], [list(groups.values())[i] for i in order]
@@ -97,17 +126,19 @@ def _section(
         row["group"]: group for row, group in best[:MOST_CURVES] if any(run.curve for run in group)
     }
 
-    images = {"curves": figures.curves(drawn, milestones)} if drawn else {}
+    means = {name: score.mean for name, score in baselines.items()}
+    lines = milestones | {wording.BASELINE_NAMES[name]: mean for name, mean in means.items()}
+    images = {"curves": figures.curves(drawn, lines)} if drawn else {}
     # A setting that some of the runs lack would average unlike algorithms in one cell.
     common = [n for n in names if all(run.settings.get(n) is not None for run in runs)]
-    swept = (
-        heat or [n for n in common if not n.startswith("budget.") and not n.endswith(".name")][:2]
-    )
-    if len(swept) == 2 and drawn and all(name in runs[0].settings for name in swept):
-        images["heat"] = figures.heat_map(runs, *swept)
+    swept = heat or [n for n in common if n.startswith(GROUPS) and not n.endswith(".name")][:2]
+    mapped = [run for run in runs if all(name in run.settings for name in swept)]
+    if len(swept) == 2 and drawn and mapped:
+        images["heat"] = figures.heat_map(mapped, *swept)
     shares = {row["group"]: _contributions(group, trust) for row, group in best[:MOST_REPLAYED]}
     return {
         **{"title": title, "rows": rows, "target": target, "images": images, "drawn": len(drawn)},
+        "baselines": wording.describe_baselines(means),
         "contributions": {name: share for name, share in shares.items() if share},
     }
 
@@ -130,30 +161,43 @@ def _table(sections: Sequence[dict[str, Any]]) -> bytes:
 
 def write_report(
     paths: Sequence[Path], out: Path, target: float | None, heat: Sequence[str] | None, trust: bool
-) -> Path:
+) -> tuple[Path, list[str]]:
+    """Returns the page's path, and what is wrong with each run that could not be read."""
     runs = _read(paths)
     configured = [run for run in runs if run.settings]
     for name in heat or ():
         if not any(name in run.settings for run in configured):
             raise SettingError(f"heat: no run has the setting {name}")
+    settle_conditions(configured)
+    counted, repeats = without_repeats(configured)
     # Returns are comparable only within one game.
-    env_names = ["env.name", "env.id", *(n for n in differing(configured) if n.startswith("env."))]
-    games = group_by(configured, list(dict.fromkeys(env_names)))
+    env_names = ["env.name", "env.id", *(n for n in differing(counted) if n.startswith("env."))]
+    games = group_by(counted, list(dict.fromkeys(env_names)))
     sections = [_section(title, own, target, heat, trust) for title, own in games.items()]
 
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-    for index, section in enumerate(sections, 1):
-        for name, image in section["images"].items():
-            write_whole(out / f"{name}-{index}.png", image)
-    write_whole(out / "summary.csv", _table(sections))
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.filters["base64"] = lambda image: base64.b64encode(image).decode()
-    templates.filters["number"] = lambda value, form: (
-        format(value, form) if math.isfinite(value) else "\N{EN DASH}"
+    templates.filters["number"] = lambda value, form=None: (
+        "\N{EN DASH}"
+        if not math.isfinite(value)
+        else format(value, form)
+        if form
+        else wording.figure(value)
     )
     page = templates.get_template("report.html").render(
-        sections=sections, runs=runs, unfinished=[run for run in runs if not run.finished]
+        sections=sections,
+        count=len(runs) - len(repeats),
+        unfinished=[run for run in runs if not run.finished],
+        repeats=repeats,
     )
-    write_whole(out / "index.html", page.encode())
-    return out / "index.html"
+    contents = {out / "index.html": page.encode(), out / "summary.csv": _table(sections)}
+    for index, section in enumerate(sections, 1):
+        contents |= {out / f"{name}-{index}.png": png for name, png in section["images"].items()}
+    # The page vouches for the files beside it.
+    for path in [out / "index.html"] if (out / "index.html").exists() else contents:
+        files.require_replaceable(path, MARK)
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+    write_together(contents)
+    unreadable = [run.result["stop_reason"] for run in runs if run.result["status"] == "unreadable"]
+    return out / "index.html", unreadable

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from evomarl.configs import Config
+from evomarl.configs import Config, merged
 from evomarl.envs import Environment
 from evomarl.errors import StoredFileError
 from evomarl.policies import Team
@@ -26,7 +26,7 @@ def open_run(
     if not isinstance(config.get("env"), dict):
         raise StoredFileError(f"{folder.path / CONFIG} names no env")
     require_trust({"env": config["env"]}, folder.path / CONFIG, trust)
-    config["env"] |= env_changes or {}
+    config["env"] = merged(config["env"], env_changes or {})
     environment, team = make_environment(config["env"]), load_team(folder, trust)
     require_fit(team, environment, folder.path)
     return SavedRun(config, environment, team)

@@ -13,12 +13,12 @@ import numpy as np
 from evomarl.envs.game import RUNNING, TERMINATED, TRUNCATED, StepLimit
 from evomarl.envs.hosted import Hosted, Turn
 from evomarl.errors import EvomarlError, SettingError
-from evomarl.settings import Real
+from evomarl.settings import Real, find_users_modules
 from evomarl.spaces import MASK_KEY, AgentSpace, Part
 
 MA_GYM_INSTALL = "pip install pillow setuptools && pip install --no-deps ma-gym==0.0.13 gym==0.17.3"
-#: For an environment that states no step limit of its own.
-FALLBACK_STEP_LIMIT = 1000
+#: An environment that states no step limit must end its episodes by itself within this many.
+ASSUMED_STEP_LIMIT = 1000
 
 
 def _is(space: Any, *kinds: str) -> bool:
@@ -42,16 +42,19 @@ def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Part]:
         raise SettingError(f"the observation space {space} is not supported")
 
 
-def _agent_space(observations: Any, actions: Any) -> AgentSpace:
+def _agent_space(name: Any, observations: Any, actions: Any) -> AgentSpace:
     parts = tuple(_parts(observations))
     inputs = sum(part.size for part in parts)
     parts = () if parts == (Part((), inputs),) else parts
+    # A saved team holds plain values only.
+    name = name if type(name) in (str, int) else None
     if _is(actions, "Discrete"):
         first = int(getattr(actions, "start", 0))
-        return AgentSpace(inputs, int(actions.n), parts=parts, first_action=first)
+        return AgentSpace(inputs, int(actions.n), parts=parts, first_action=first, name=name)
     if _is(actions, "Box") and np.issubdtype(actions.dtype, np.floating):
         low, high = tuple(actions.low.ravel().tolist()), tuple(actions.high.ravel().tolist())
-        return AgentSpace(inputs, len(low), low, high, parts, action_shape=tuple(actions.shape))
+        form: dict[str, Any] = {"action_shape": actions.shape, "action_dtype": actions.dtype.name}
+        return AgentSpace(inputs, len(low), low, high, parts, name=name, **form)
     raise SettingError(f"the action space {actions} is not supported; use Discrete or a float Box")
 
 
@@ -59,10 +62,12 @@ class GymnasiumAdapter:
     def __init__(self, id: str, arguments: dict[str, Any], max_steps: int | None) -> None:
         import gymnasium
 
+        if ":" in id:
+            find_users_modules()
         self.env = gymnasium.make(
             id, max_episode_steps=max_steps, disable_env_checker=True, **arguments
         )
-        self.spaces = [(self.env.observation_space, self.env.action_space)]
+        self.spaces = [(None, self.env.observation_space, self.env.action_space)]
         self.step_limit = self.env.spec and self.env.spec.max_episode_steps
 
     def reset(self, seed: int) -> Turn:
@@ -80,24 +85,34 @@ class GymnasiumAdapter:
 
 class PettingZooAdapter:
     def __init__(self, id: str, arguments: dict[str, Any], max_steps: int | None) -> None:
+        find_users_modules()
         self.env = importlib.import_module(id).parallel_env(**arguments)
         self.names = list(self.env.possible_agents)
         self.spaces = [
-            (self.env.observation_space(n), self.env.action_space(n)) for n in self.names
+            (n, self.env.observation_space(n), self.env.action_space(n)) for n in self.names
         ]
         self.step_limit = getattr(self.env.unwrapped, "max_cycles", None)
 
     def reset(self, seed: int) -> Turn:
         observations, infos = self.env.reset(seed=seed)
+        self._ended: set[Any] = set()
         return self._turn(observations, infos, {}, RUNNING)
 
     def step(self, actions: list[Any]) -> Turn:
-        live = {n: a for n, a in zip(self.names, actions, strict=True) if n in self.env.agents}
-        observations, rewards, _, truncations, infos = self.env.step(live)
-        ending = (
-            RUNNING if self.env.agents else TRUNCATED if any(truncations.values()) else TERMINATED
-        )
+        live = self._live()
+        given = {n: action for n, action in zip(self.names, actions, strict=True) if n in live}
+        observations, rewards, terminations, truncations, infos = self.env.step(given)
+        # Some environments flag an agent's end, and forget to take it off their list.
+        self._ended = {
+            name
+            for name in self.env.agents
+            if terminations.get(name, name in self._ended) or truncations.get(name)
+        }
+        ending = RUNNING if self._live() else TRUNCATED if any(truncations.values()) else TERMINATED
         return self._turn(observations, infos, rewards, ending)
+
+    def _live(self) -> set[Any]:
+        return set(self.env.agents) - self._ended
 
     def _turn(self, observations: Any, infos: Any, rewards: Any, ending: int) -> Turn:
         return Turn(
@@ -126,7 +141,10 @@ def make_ma_gym(id: str, **arguments: Any) -> Any:
 class MaGymAdapter:
     def __init__(self, id: str, arguments: dict[str, Any], max_steps: int | None) -> None:
         self.env = make_ma_gym(id, **arguments)
-        self.spaces = list(zip(self.env.observation_space, self.env.action_space, strict=True))
+        self.spaces = [
+            (None, *both)
+            for both in zip(self.env.observation_space, self.env.action_space, strict=True)
+        ]
         self.step_limit = getattr(self.env, "_max_steps", None)
         self._module = vars(sys.modules[type(self.env).__module__])
         self._random = random.Random()
@@ -171,8 +189,12 @@ def hosted(
     deterministic: bool,
     return_range: tuple[Real, Real] | None,
     idle_action: int | None,
+    only_a_cap: bool = False,
 ) -> Hosted:
-    """Describe an outside environment by opening one copy of it."""
+    """Describe an outside environment by opening one copy of it.
+
+    `only_a_cap` is for runs stored in format 1, whose episodes ended at whichever limit came first.
+    """
 
     def open_copy() -> Any:
         return _ADAPTERS[library](id, kwargs, max_steps)
@@ -184,11 +206,18 @@ def hosted(
     except Exception as error:
         reason = error if isinstance(error, EvomarlError) else f"could not be made: {error!r}"
         raise SettingError(f"env.id={id}: {reason}") from error
+    if max_steps and max_steps > (copy.step_limit or max_steps) and not only_a_cap:
+        option = "max_steps" if library == "ma_gym" else "max_cycles"
+        raise SettingError(
+            f"env.max_steps={max_steps}: {id} ends after {copy.step_limit} steps; raise its own "
+            f"limit, as in +env.kwargs.{option}={max_steps}"
+        )
     return Hosted(
         id=id,
         open=open_copy,
         agents=agents,
-        max_steps=max_steps or copy.step_limit or FALLBACK_STEP_LIMIT,
+        max_steps=max_steps or copy.step_limit or ASSUMED_STEP_LIMIT,
+        may_cut=bool(max_steps or copy.step_limit or only_a_cap),
         deterministic=deterministic,
         return_range=return_range,
         idle_action=idle_action,

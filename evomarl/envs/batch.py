@@ -7,7 +7,7 @@ from torch import Tensor
 
 from evomarl.envs.driver import LANDMARK_NOTES, LANDMARKS, TOTALS, make_driver, state_dtype
 from evomarl.envs.game import RUNNING, Game
-from evomarl.kernels import Kernel
+from evomarl.kernels import Kernel, thread
 from evomarl.kernels.primitives import Array
 
 
@@ -21,6 +21,8 @@ class EpisodeBatch(ABC):
     steps: Tensor  # [episodes]
     endings: Tensor  # [episodes], RUNNING, TERMINATED or TRUNCATED
     states: Tensor  # [episodes, state size]
+    #: Whether to observe an episode's last state too. No team acts on it, but learners value it.
+    shows_endings = True
 
     @abstractmethod
     def reset(self, seed: int, episodes: Tensor) -> None:
@@ -33,6 +35,9 @@ class EpisodeBatch(ABC):
     @abstractmethod
     def keep(self, rows: Tensor) -> None:
         """Go on with these rows only. Ended episodes must be dropped before the next step."""
+
+    def close(self) -> None:  # noqa: B027 (only some batches hold anything)
+        """Release hosted environments."""
 
 
 class GameBatch(EpisodeBatch):
@@ -77,12 +82,14 @@ class GameBatch(EpisodeBatch):
             *(self.steps, self.endings, self._landmarks, self._notes, self._episodes),
             self._seed,
             starting,
+            self.shows_endings,
         )
 
 
 def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
     start, look, advance, skip = make_driver(game, skip_cycles)
     agents, inputs = len(game.agents), game.agents[0].inputs
+    size, state_type = game.state_size, game.state_dtype
 
     def step_episode(
         i: int,
@@ -99,20 +106,26 @@ def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
         episodes: Array,
         seed: int,
         starting: bool,
+        shows_endings: bool,
     ) -> None:
-        state, seen = states[i], observations[i]
+        # The rules work on a copy, so that a step which fails can be run again to name the fault.
+        state, seen, step = thread.local.array(size, state_type), observations[i], steps[i]
+        for k in range(size):
+            state[k] = states[i, k]
         if starting:
             start(state, seed, episodes[i])
         else:
-            endings[i] = advance(
-                state, actions[i], rewards[i], seed, episodes[i], steps[i], totals[i]
-            )
-            steps[i] += 1
+            endings[i] = advance(state, actions[i], rewards[i], seed, episodes[i], step, totals[i])
+            step += 1
         if endings[i] == RUNNING:
-            steps[i] = skip(state, landmarks[i], notes[i], steps[i], totals[i])
+            step = skip(state, landmarks[i], notes[i], step, totals[i])
         for k in range(agents * inputs):
             seen[k] = 0
-        for agent in range(agents):
-            look(state, agent, steps[i], seen, seen, agent * inputs)
+        if endings[i] == RUNNING or shows_endings:
+            for agent in range(agents):
+                look(state, agent, step, seen, seen, agent * inputs)
+        for k in range(size):
+            states[i, k] = state[k]
+        steps[i] = step
 
     return Kernel(step_episode)

@@ -1,12 +1,13 @@
 """What every driver adds to a game's rules: seeding, the clock, step counts and skipped cycles."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from evomarl.envs.game import REWARD_UNITS, RUNNING, TERMINATED, TRUNCATED, Game, emit
-from evomarl.kernels import thread
+from evomarl.envs.game import RUNNING, TERMINATED, TRUNCATED, Game, emit, in_units
+from evomarl.kernels import bind, thread
 from evomarl.kernels.primitives import Array, Function, Scalar
 from evomarl.kernels.random import start_stream
 
@@ -17,8 +18,7 @@ LANDMARKS = 3
 RETURN, EARNINGS, TOTALS = 0, 1, 2
 NOTES_EACH = TOTALS + 1  # The totals at a landmark, then its step.
 LANDMARK_NOTES = NOTES_EACH * LANDMARKS
-# Adding this and taking it away rounds a float64 to a whole number. CUDA has no np.rint.
-_ROUNDER = 1.5 * 2.0**52
+_DRAWS = "they draw random numbers, so set deterministic=False"
 
 
 class Driver(NamedTuple):
@@ -51,8 +51,17 @@ def _no_skip(state: Array, landmarks: Array, notes: Array, steps: int, totals: A
     return steps
 
 
-def _in_units(reward: float) -> float:
-    return (reward * REWARD_UNITS + _ROUNDER) - _ROUNDER
+def _with_checked_inputs(observe: Function, inputs: int) -> Function:
+    outside = f"emit takes the inputs 0 to {inputs - 1}, and was given an index outside them"
+
+    def checked_emit(view: Array, index: int, value: float) -> None:
+        if index < 0 or index >= inputs:
+            raise IndexError(outside)
+        if not math.isfinite(np.float32(value)):
+            raise ValueError("emit was given a value that is not finite")
+        emit(view, index, value)
+
+    return bind(observe, {id(emit): checked_emit})
 
 
 def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
@@ -61,13 +70,19 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
     full, random = game.full_observable, not game.deterministic
     own_inputs = game.agents[0].inputs // (agents if full else 1)
     has_clock, clock = game.clock_input is not None, game.clock_input or 0
+    forbid_draws = game.checked and game.deterministic
+    if game.checked:
+        observe = _with_checked_inputs(observe, own_inputs)
 
     def start(state: Array, seed: int, episode: int) -> None:
         rng = thread.local.array(1, np.uint64)
         start_stream(rng, seed, episode, 0)
         for k in range(size):
             state[k] = 0
+        untouched = rng[0]
         reset(state, rng)
+        if forbid_draws and rng[0] != untouched:
+            raise ValueError(_DRAWS)
 
     def look(state: Array, agent: int, steps: int, target: Array, weights: Array, at: int) -> None:
         for part in range(agents if full else 1):
@@ -94,12 +109,14 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
         for agent in range(agents):
             rewards[agent] = 0.0
         over = step(state, actions, rewards, rng)
+        if forbid_draws and rng[0] != 0:
+            raise ValueError(_DRAWS)
         reward = earned = 0.0
         for agent in range(agents):
             reward += rewards[agent]
             earned += rewards[agent] if rewards[agent] > 0.0 else 0.0
-        totals[RETURN] += _in_units(reward)
-        totals[EARNINGS] += _in_units(earned)
+        totals[RETURN] += in_units(reward, 2 * earned - reward)
+        totals[EARNINGS] += in_units(earned, earned)
         return TERMINATED if over else TRUNCATED if steps + 1 >= max_steps else RUNNING
 
     def remember(

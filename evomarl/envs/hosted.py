@@ -10,8 +10,8 @@ from torch import Tensor
 
 from evomarl.envs.batch import EpisodeBatch
 from evomarl.envs.driver import TOTALS
-from evomarl.envs.game import REWARD_UNITS, RUNNING, TRUNCATED, Environment
-from evomarl.errors import TrainingError
+from evomarl.envs.game import RUNNING, TRUNCATED, Environment, in_units
+from evomarl.errors import EvomarlError, SettingError, TrainingError
 from evomarl.kernels.random import derive_seed
 from evomarl.spaces import action_columns, action_mask
 
@@ -37,6 +37,8 @@ class Hosted(Environment):
 
     id: str
     open: Callable[[], Adapter]
+    #: Whether someone asked for `max_steps`. An episode that outlasts a mere guess is an error.
+    may_cut: bool = True
 
 
 class HostedBatch(EpisodeBatch):
@@ -83,8 +85,28 @@ class HostedBatch(EpisodeBatch):
         while self._pool:
             self._pool.pop().close()
 
-    def _failure(self, call: str, error: Exception) -> TrainingError:
+    def _failure(self, call: str, error: Exception) -> EvomarlError:
+        if isinstance(error, EvomarlError):
+            return type(error)(f"{self.environment.id}: {error}")
         return TrainingError(f"{self.environment.id} raised in {call}: {error!r}")
+
+    def _check_inputs(self, seen: np.ndarray, endings: np.ndarray) -> None:
+        """A simulation that blows up may end its episode there. No team acts on that state."""
+        ended = endings != RUNNING
+        seen[ended] = np.nan_to_num(seen[ended], posinf=0, neginf=0)
+        for row, agent, index in np.argwhere(~np.isfinite(seen)):
+            raise TrainingError(
+                f"input {index} of agent {agent} is {seen[row, agent, index]} after "
+                f"{self._step} steps, and a network needs finite inputs"
+            )
+
+    def _cut(self, endings: np.ndarray) -> None:
+        if not self.environment.may_cut and (endings == RUNNING).any():
+            raise SettingError(
+                f"it states no step limit, and an episode went on past {self._step:,} steps; set "
+                "env.max_steps to the longest episode, or to where episodes should be cut"
+            )
+        endings[endings == RUNNING] = TRUNCATED
 
     def _absorb(self, turns: list[Turn]) -> None:
         agents, count = self.environment.agents, len(turns)
@@ -101,10 +123,13 @@ class HostedBatch(EpisodeBatch):
                     masks[row, index, : agent.outputs] = mask
         rewards = np.array([turn.rewards for turn in turns], dtype=np.float64)
         endings = np.array([turn.ending for turn in turns])
+        if not np.isfinite(seen).all():
+            self._check_inputs(seen, endings)
         if self._step >= self.environment.max_steps:
-            endings[endings == RUNNING] = TRUNCATED
+            self._cut(endings)
         sums = np.stack([rewards, np.fmax(rewards, 0)], axis=1).sum(axis=2)
-        self._totals = self._totals + np.rint(sums * REWARD_UNITS)
+        with np.errstate(invalid="ignore"):  # An infinite reward makes the return NaN.
+            self._totals = self._totals + in_units(sums, 2 * sums[:, 1:] - sums[:, :1])
         arrays = (seen, seen.reshape(count, -1), rewards, self._totals, endings)
         self.observations, self.states, self.rewards, self.totals, self.endings = (
             torch.from_numpy(array).to(self.device) for array in arrays

@@ -7,6 +7,7 @@ import numpy as np
 from evomarl.envs.exports import OneEpisode
 from evomarl.envs.game import Environment
 from evomarl.errors import SettingError
+from evomarl.spaces import agent_name
 
 try:
     from pettingzoo import ParallelEnv
@@ -21,8 +22,8 @@ class ParallelGame(ParallelEnv):
 
     def __init__(self, game: Environment, render_mode: str | None = None) -> None:
         self._episode, self.render_mode = OneEpisode(game, render_mode), render_mode
-        self.possible_agents = [f"agent_{index}" for index in range(len(game.agents))]
-        self.agents: list[str] = []
+        self.possible_agents = [agent_name(game.agents, i) for i in range(len(game.agents))]
+        self.agents: list[Any] = []
         self._spaces = {name: self._episode.spaces() for name in self.possible_agents}
         self._rng = np.random.default_rng()
 
@@ -39,7 +40,7 @@ class ParallelGame(ParallelEnv):
         seen = self._episode.reset(self._rng)
         return dict(zip(self.agents, seen, strict=True)), {name: {} for name in self.agents}
 
-    def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+    def step(self, actions: dict[Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
         idle = np.zeros(self._episode.game.agents[0].action_width)
         given = [np.ravel(actions[n]) if n in self.agents else idle for n in self.possible_agents]
         seen, rewards, over, out_of_time = self._episode.step(given)

@@ -18,6 +18,8 @@ from evomarl.kernels import Kernel
 LEAGUES_PER_DOUBLING, LEAGUES = 64, 2048
 #: Shortfalls are ranked in this many steps, since whole numbers sort several times faster.
 GRADES = 2**19
+#: Keeps a division by a range of returns from being one by zero, at any scale of rewards.
+TINY = 1e-30
 _NOTES = ("utility", "leagues", "keys", "uses")
 
 
@@ -82,7 +84,7 @@ class Cells:
     def _ranks(self) -> Tensor:
         """Each elite's place in its league, from 1. Those that tie share their mean place."""
         shortfall = _shortfall(self.utility, self.leagues, self._leaders())
-        widest = shortfall.nan_to_num(posinf=0).max().clamp(min=1e-9)
+        widest = shortfall.nan_to_num(posinf=0).max().clamp(min=TINY)
         grades = (shortfall * ((GRADES - 2) / widest)).clamp(max=GRADES - 1)
         keys, order = (self.leagues * GRADES + grades).int().sort(stable=True)
         firsts = torch.searchsorted(keys, torch.arange(LEAGUES, device=keys.device).int() * GRADES)
@@ -100,7 +102,7 @@ class Cells:
         """
         utility = self.utility.float()
         best, worst = utility.max(), utility.nan_to_num(neginf=math.inf).min()
-        merit = (utility - worst) / (best - worst).clamp(min=1e-9)
+        merit = (utility - worst) / (best - worst).clamp(min=TINY)
         priority = greed * merit - focus * self._ranks().log() - self.uses.log1p()
         priority = priority.nan_to_num(-math.inf, neginf=-math.inf)
         top, slots = priority.topk(min(parents, len(priority)))

@@ -8,10 +8,11 @@ import evotorch.algorithms
 import torch
 from torch import Tensor
 
-from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.algorithm import Context
 from evomarl.errors import SettingError
 from evomarl.evolution.problem import TeamProblem
-from evomarl.evolution.searcher import Searcher, finite_mean
+from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
+from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma
 from evomarl.kernels.random import derive_seed
 from evomarl.machine import require_memory
 from evomarl.settings import Count, Positive, Size, resolve_size
@@ -24,14 +25,14 @@ MOST_DOUBLINGS = 6
 _DISTRIBUTION = ("m", "sigma", "C", "A", "p_sigma", "p_c", "_steps_count")
 
 
-class CMASettings(AlgorithmSettings):
+class CMASettings(SearchSettings):
     popsize: Size | None
-    sigma: Positive
+    sigma: Positive | None
     covariance: Literal["auto", "full", "separable"]
     patience: Count | None
 
     def start(self, context: Context) -> "RestartingCMAES":
-        return RestartingCMAES(TeamProblem.for_run(context, self.sigma), self, context.init)
+        return RestartingCMAES(TeamProblem.for_run(context, DEFAULT_SIGMA), self, context.init)
 
 
 class RacedCMAES(evotorch.algorithms.CMAES):
@@ -89,7 +90,7 @@ class RacedCMAES(evotorch.algorithms.CMAES):
 class RestartingCMAES(Searcher):
     """Starts again with twice the population when a descent stalls (Auger and Hansen 2005)."""
 
-    saved = ("restarts", "_record", "_flat", "_mean")
+    saved = ("restarts", "_record", "_flat", "_mean", "_sigma", "_centre")
 
     def __init__(
         self, problem: TeamProblem, settings: CMASettings, init: Tensor | None = None
@@ -107,15 +108,17 @@ class RestartingCMAES(Searcher):
         needed = 4 * d * (8 * self._popsize + (0 if self._separable else 6 * d))
         require_memory(needed, problem.device, f"CMA-ES with {self._popsize} x {d} weights")
         self.restarts, self._mean = 0, torch.zeros(())
-        self._descend(init)
+        self._init, self._centre = init, problem.make_zeros(d) if init is None else init
+        self._sigma = settings.sigma or DEFAULT_SIGMA
+        self._descend()
 
-    def _descend(self, centre: Tensor | None = None) -> None:
+    def _descend(self) -> None:
         problem = self.problem
         self.descent = RacedCMAES(
             problem,
-            stdev_init=self.settings.sigma,
+            stdev_init=self._sigma,
             popsize=self._popsize * 2 ** min(self.restarts, MOST_DOUBLINGS),
-            center_init=problem.make_zeros(problem.solution_length) if centre is None else centre,
+            center_init=self._centre.clone(),
             separable=self._separable,
             # Negative weights can take a diagonal below zero, where a full matrix is guarded.
             active=not self._separable,
@@ -123,6 +126,9 @@ class RestartingCMAES(Searcher):
         self._record, self._flat = -math.inf, 0
 
     def _step(self) -> None:
+        if self._steps_count == 0 and self._init is not None:
+            self._sigma = first_sigma(self.settings.sigma, self.problem.arena, self._init)
+            self._descend()
         descent = self.descent
         self.problem.manual_seed(derive_seed(self._seed, self._steps_count))
         try:
@@ -135,15 +141,16 @@ class RestartingCMAES(Searcher):
             self._elite.offer(descent.candidates, descent.means)
         self._flat += 1
         if broken or (self._steps_count % 10 == 0 and self._stalled()):
-            if self._noisy and descent.m.isfinite().all():
-                self._elite.hold_tournament(self.problem.arena, descent.m[None])
+            if self._noisy:
+                self._set_aside(self._favourites())
             self.restarts += 1
             self._descend()
-        elif self._noisy and self._elite.tournament_due(self.problem.arena):
-            self._elite.hold_tournament(self.problem.arena, descent.m[None])
+
+    def _favourites(self) -> Tensor:
+        return self.descent.m[None]
 
     def _stalled(self) -> bool:
-        if not 1 / SIGMA_RANGE < self._spread() / self.settings.sigma < SIGMA_RANGE:
+        if not 1 / SIGMA_RANGE < self._spread() / self._sigma < SIGMA_RANGE:
             return True
         if self._noisy or self.settings.patience is None:
             return False
@@ -168,8 +175,9 @@ class RestartingCMAES(Searcher):
         return {**super().state_dict(), "descent": descent}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.restarts = state["restarts"]
-        self._descend()
         super().load_state_dict(state)
+        progress = self._record, self._flat
+        self._descend()
+        self._record, self._flat = progress
         for name in _DISTRIBUTION:
             setattr(self.descent, name, state["descent"][name.lstrip("_")])

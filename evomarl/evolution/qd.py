@@ -1,29 +1,29 @@
 """Quality-diversity search: MAP-Elites (Mouret and Clune 2015) over hashed behaviours."""
 
-import pkgutil
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from evomarl.algorithm import AlgorithmSettings, Context
-from evomarl.envs import Game
+from evomarl.algorithm import Context
+from evomarl.envs import Environment, Game
 from evomarl.errors import SettingError
 from evomarl.evolution.cells import Cells, league_of
 from evomarl.evolution.de.modules import Modules
 from evomarl.evolution.de.selection import copy_rows
 from evomarl.evolution.de.variation import Variation
 from evomarl.evolution.problem import TeamProblem
-from evomarl.evolution.searcher import Searcher, diversity, finite_mean
+from evomarl.evolution.searcher import Searcher, SearchSettings, diversity, finite_mean
 from evomarl.kernels import Kernel, lane_count, thread
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below, either_side, start_stream, uniform32
 from evomarl.machine import require_memory
+from evomarl.policies import Team
 from evomarl.rollout import Outcomes
-from evomarl.settings import Count, NonNegative, Positive, Probability, Repeats
+from evomarl.settings import Count, NonNegative, Positive, Probability, Repeats, resolve
 
 #: The archive takes at most this much memory, whatever `cells` asks for.
 MOST_ARCHIVE_BYTES = 2**28
@@ -32,8 +32,10 @@ COMPILED_EPISODES, HOSTED_EPISODES, MOST_CHILD_BYTES = 8192, 256, 2**26
 CONTENDERS = 64
 
 
-class QDSettings(AlgorithmSettings):
+class QDSettings(SearchSettings):
     """docs/algorithms.md explains each."""
+
+    uses_noise: ClassVar[bool] = False
 
     popsize: Annotated[Count, Field(ge=8)] | None
     litter: Count
@@ -48,6 +50,16 @@ class QDSettings(AlgorithmSettings):
     descriptor: str | None
     resolution: Positive
     episodes: Repeats
+
+    def children(self, environment: Environment, weights: int) -> int:
+        """The size of a generation."""
+        played = COMPILED_EPISODES if isinstance(environment, Game) else HOSTED_EPISODES
+        played //= 1 if environment.deterministic else self.episodes
+        return self.popsize or max(8, min(played, MOST_CHILD_BYTES // (4 * weights)))
+
+    def episodes_at_once(self, environment: Environment, team: Team) -> int:
+        each = 1 if environment.deterministic else self.episodes
+        return each * self.children(environment, team.size)
 
     def start(self, context: Context) -> "QualityDiversity":
         return QualityDiversity(TeamProblem.for_run(context, self.bounds), self, context.init)
@@ -85,7 +97,7 @@ class QualityDiversity(Searcher):
     tournament on fresh ones picks the team to hand over.
     """
 
-    saved = ("cells", "_mean")
+    saved = ("cells", "_mean", "_episodes")
 
     def __init__(
         self, problem: TeamProblem, settings: QDSettings, init: Tensor | None = None
@@ -93,15 +105,17 @@ class QualityDiversity(Searcher):
         super().__init__(problem)
         self.settings, self._init = settings, init
         self._episodes = problem.arena.new_episodes(settings.episodes if self._noisy else 1)
-        size, d = settings.popsize or self._fitting_size(), problem.solution_length
+        d = problem.solution_length
+        size = settings.children(problem.arena.environment, d)
         capacity = max(1, min(settings.cells, MOST_ARCHIVE_BYTES // (4 * d)))
-        require_memory(
-            d * (8 * size + 12 * capacity), problem.device, f"algo.popsize={size} with {d} weights"
-        )
+        # The children, DE's donors, and on a card this launch's and the last one's transposed copy.
+        copies = 2 if problem.device.type == "cpu" else 4
+        needed = 4 * d * (copies * size + 3 * capacity)
+        require_memory(needed, problem.device, f"algo.popsize={size} with {d} weights")
         problem.arena.require_room(size, len(self._episodes))
         try:
             self._describe: Callable[[Outcomes], Tensor] = (
-                pkgutil.resolve_name(settings.descriptor) if settings.descriptor else _final_state
+                resolve(settings.descriptor) if settings.descriptor else _final_state
             )
         except (ImportError, AttributeError, ValueError) as error:
             raise SettingError(f"algo.descriptor={settings.descriptor}: {error}") from error
@@ -118,11 +132,6 @@ class QualityDiversity(Searcher):
         self._rates = problem.make_tensor([[settings.F], [settings.CR]]).repeat(1, size)
         self._bounds = problem.make_tensor([[-settings.bounds], [settings.bounds]]).repeat(1, d)
 
-    def _fitting_size(self) -> int:
-        compiled = isinstance(self.problem.arena.environment, Game)
-        played = (COMPILED_EPISODES if compiled else HOSTED_EPISODES) // len(self._episodes)
-        return max(8, min(played, MOST_CHILD_BYTES // (4 * self.problem.solution_length)))
-
     def _step(self) -> None:
         self._empty = self._empty and not self.cells
         if self._empty:
@@ -134,11 +143,12 @@ class QualityDiversity(Searcher):
         utility, behaviours, leagues = self._play()
         self.cells.insert(self._children, utility, behaviours, leagues)
         self._mean = utility
-        arena = self.problem.arena
         if not self._noisy:
             self._elite.offer(self._children, utility)
-        elif self._elite.tournament_due(arena) and self.cells:
-            self._elite.hold_tournament(arena, self.cells.best(CONTENDERS))
+
+    def _favourites(self) -> Tensor:
+        # An elite may owe its place to luck in the fixed episodes, so a few children come too.
+        return torch.cat([self.cells.best(CONTENDERS), self._children[: CONTENDERS // 8]])
 
     def _breed(self) -> None:
         settings, crossed, elites = self.settings, len(self._donors), self.cells.weights
@@ -161,11 +171,11 @@ class QualityDiversity(Searcher):
         """Each child's utility, its behaviour in the first episode, and its league."""
         size, count = len(self._rows), len(self._episodes)
         outcomes = self.problem.arena.play(
-            self._children, self._rows.repeat(count), self._episodes.repeat_interleave(size)
+            self._children, self._rows.repeat_interleave(count), self._episodes.repeat(size)
         )
-        behaviours = self._behaviours(Outcomes(*(field[:size] for field in outcomes)))
+        behaviours = self._behaviours(Outcomes(*(field[::count] for field in outcomes)))
         returns, earnings = (
-            sums.view(count, size).mean(dim=0) for sums in (outcomes.returns, outcomes.earnings)
+            sums.view(size, count).mean(dim=1) for sums in (outcomes.returns, outcomes.earnings)
         )
         return self._utility(returns), behaviours, league_of(earnings)
 

@@ -4,17 +4,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.algorithm import Context
 from evomarl.evolution.problem import TeamProblem
-from evomarl.evolution.searcher import Searcher, diversity, finite_mean
+from evomarl.evolution.searcher import Searcher, SearchSettings, diversity, finite_mean
 from evomarl.kernels import Kernel, lane_count, thread
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import column_uniform, either_side, next_bits, start_stream
 from evomarl.machine import require_memory
 from evomarl.settings import Positive, Size, resolve_size
 
+#: On a random game, this many of each generation go on to the next tournament.
+CONTENDERS = 4
 
-class RandomSettings(AlgorithmSettings):
+
+class RandomSettings(SearchSettings):
     popsize: Size
     bounds: Positive
 
@@ -52,16 +55,15 @@ class RandomSearch(Searcher):
         if self._init is not None and self._steps_count == 0:
             values[0] = self._init
         if self._noisy:
-            # The elite is played again with the newcomers, so that it never rests on old luck.
-            field = torch.cat([self._elite.weights[None], values])
-            rivals = torch.arange(len(field), device=problem.device)[None]
-            means, scores = (line[0] for line in problem.compare(field, rivals, 1))
-            contenders = scores[1:].argsort(descending=True, stable=True)[:4]
-            self._elite.hold_tournament(problem.arena, values[contenders])
-            self._mean = means[1:]
+            rivals = torch.arange(len(values), device=problem.device)[None]
+            self._mean, scores = (line[0] for line in problem.compare(values, rivals, 1))
+            self._set_aside(values[scores.argsort(descending=True, stable=True)[:CONTENDERS]])
         else:
             self._mean = problem.score(values)
             self._elite.offer(values, self._mean)
+
+    def _favourites(self) -> Tensor:
+        return self._values[:0]  # Each generation has set its best aside already.
 
     def metrics(self) -> dict[str, float]:
         return {"mean_return": finite_mean(self._mean), "diversity": diversity(self._values)}

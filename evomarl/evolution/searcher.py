@@ -1,19 +1,43 @@
 """What our searchers add to EvoTorch's: an elite, replayable randomness, and a saved state."""
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import torch
 from evotorch import Problem, SolutionBatch
 from evotorch.algorithms.searchalgorithm import SearchAlgorithm
 from torch import Tensor
 
+from evomarl.algorithm import AlgorithmSettings
+from evomarl.envs import Environment
 from evomarl.errors import SettingError
 from evomarl.evolution.elite import Elite
 from evomarl.evolution.problem import TeamProblem
 from evomarl.kernels.random import derive_seed
+from evomarl.policies import Team
+from evomarl.rollout import Incumbent
+from evomarl.settings import Size, resolve_size
 
 DIVERSITY_SAMPLE = 64
+#: The most teams that a searcher puts forward at once, on a random game.
+MOST_NOMINEES = 256
+#: Driving a card costs the host as much in each generation as a CPU thread takes to play a few
+#: hundred cheap episodes. With this many for each thread, the card has time to make that up.
+CARD_EPISODES_PER_THREAD = 1000
+
+
+class SearchSettings(AlgorithmSettings):
+    """The settings of an algorithm that plays a population in each generation."""
+
+    uses_noise: ClassVar[bool] = True
+    popsize: Size | None
+
+    def episodes_at_once(self, environment: Environment, team: Team) -> int:
+        return resolve_size(self.popsize or 1, team.size) * (1 if environment.deterministic else 2)
+
+    def gains_from_a_card(self, environment: Environment, team: Team, threads: int) -> bool:
+        return self.episodes_at_once(environment, team) >= CARD_EPISODES_PER_THREAD * threads
 
 
 def diversity(values: Tensor) -> float:
@@ -48,8 +72,12 @@ class Searcher(SearchAlgorithm):
         self._seed = derive_seed(source.initial_seed() if source else int(torch.randint(2**62, ())))
         self._rng, self._rng_step = torch.Generator(problem.device), -1
         self._elite = Elite(problem.make_zeros(problem.solution_length))
+        #: On a random game, teams that have left the search and wait to be put forward.
+        self._shortlist: Tensor | None = None
+        # EvoTorch's own record of the best fails on a NaN, and has no public switch once made.
+        problem._store_solution_stats = False
         self.add_status_getters(
-            {"best": self._best_solution, "best_eval": lambda: self._sign * float(self._best()[1])}
+            {"best": self._best_solution, "best_eval": lambda: self._sign * self._pick()[1]}
         )
 
     @property
@@ -74,17 +102,46 @@ class Searcher(SearchAlgorithm):
         return self._elite.weights, self._elite.utility
 
     def _best_solution(self) -> Any:
-        weights, utility = self._best()
+        weights, utility = self._pick()
         batch = SolutionBatch(self.problem, 1, empty=True)
         batch.access_values()[0] = weights
         batch.access_evals()[0, 0] = self._sign * utility
         return batch[0]
 
-    def team_weights(self) -> Tensor:
-        return self._best()[0]
+    @cached_property
+    def _incumbent(self) -> Incumbent:
+        return Incumbent(self.problem.arena)
 
-    def known_return(self) -> float | None:
-        return None if self._noisy else self._sign * float(self._best()[1])
+    def _pick(self) -> tuple[Tensor, float]:
+        """The best solution and its utility, for a caller that runs the searcher by itself."""
+        if not self._noisy:
+            weights, utility = self._best()
+            return weights, float(utility)
+        incumbent = self._incumbent
+        if incumbent.open_to_challenge and (teams := self.nominate(False)) is not None:
+            incumbent.challenge(teams)
+        return (
+            self._elite.weights if incumbent.weights is None else incumbent.weights,
+            incumbent.value,
+        )
+
+    def best(self) -> tuple[Tensor, float] | None:
+        return None if self._noisy else self._pick()
+
+    def _favourites(self) -> Tensor:
+        """The teams that the search now thinks most of, the likeliest first."""
+        raise NotImplementedError
+
+    def _set_aside(self, teams: Tensor) -> None:
+        kept = [teams] if self._shortlist is None else [teams, self._shortlist]
+        self._shortlist = torch.cat(kept)[:MOST_NOMINEES]
+
+    def nominate(self, closing: bool) -> Tensor | None:
+        if not self._noisy:
+            return None
+        self._set_aside(self._favourites())
+        teams, self._shortlist = self._shortlist, None
+        return teams
 
     def state_dict(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in self._saved_names()}
@@ -104,4 +161,4 @@ class Searcher(SearchAlgorithm):
             self.problem.noise.state = dict(state["noise"])
 
     def _saved_names(self) -> tuple[str, ...]:
-        return ("_steps_count", "stop_reason", "_elite", *self.saved)
+        return ("_steps_count", "stop_reason", "_elite", "_shortlist", *self.saved)

@@ -1,8 +1,10 @@
 """Run a kernel on CPU threads, with its machine code cached on disk."""
 
 import hashlib
+import os
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numba
@@ -10,12 +12,12 @@ import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_name
 from numba.core import cgutils, types
-from numba.core.errors import NumbaError
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from evomarl.errors import SettingError
-from evomarl.kernels.linking import bind, fingerprint
+from evomarl.errors import RulesError
+from evomarl.kernels.linking import bind, calls_users_code, fingerprint, is_ours
 from evomarl.kernels.primitives import Function, thread, thread_namespace
 
 # Without Numba's runtime, passing an array costs no reference counting.
@@ -59,9 +61,50 @@ def _body(*_: Any) -> None:
     """Stands for the kernel's body in `_launch`, since Numba does not cache closures."""
 
 
-def _launch(count: int, arguments: Any) -> None:
+def _launch(count: int, arguments: Any) -> int:
     for item in numba.prange(count):
         _body(np.int64(item), 0, *arguments)
+    return -1
+
+
+def _call(item: int, arguments: Any) -> None:
+    _body(item, 0, *arguments)  # Numba cannot spread arguments within a `try`.
+
+
+def _attempt(item: Any, arguments: Any) -> int:
+    try:
+        _call(item, arguments)
+    except Exception:
+        return item
+    return -1
+
+
+def _launch_checked(count: int, arguments: Any) -> int:
+    """Numba loses an exception that leaves a parallel loop, so each item catches its own."""
+    failed = -1
+    for item in numba.prange(count):
+        failed = max(failed, _attempt(np.int64(item), arguments))
+    return failed
+
+
+_forked = False
+
+
+def forked() -> bool:
+    """Whether this process was forked after its parent's threads began. It cannot start any."""
+    return _forked
+
+
+def _note_fork() -> None:
+    global _forked
+    with suppress(ValueError):  # The parent never started its threads.
+        numba.threading_layer()
+        _forked = True
+        torch.set_num_threads(1)  # It shares those threads, and would wait for them forever.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def _rename(function: Function, digest: str) -> Function:
@@ -72,6 +115,10 @@ def _rename(function: Function, digest: str) -> Function:
 
 def view(tensor: torch.Tensor) -> np.ndarray:
     return tensor.numpy()
+
+
+def scope(device: torch.device) -> nullcontext[None]:
+    return nullcontext()
 
 
 @contextmanager
@@ -86,28 +133,34 @@ def _compiler_settings() -> Iterator[None]:
         torch.set_num_threads(torch_threads)  # Starting Numba's threads resets it.
 
 
-def build(body: Function, rows: bool, arguments: tuple[Any, ...]) -> Function:
-    """Compile `body` for arguments like these, and return `launch(count, arguments)`."""
-    signature = (types.int64, numba.typeof(arguments))
+def build(body: Function, rows: bool, arguments: tuple[Any, ...], device: torch.device) -> Function:
+    """Compile `body` for arguments like these, and return `launch(count, arguments)`.
+
+    A launch returns an item that raised, or -1.
+    """
+    signature, code = (types.int64, numba.typeof(arguments)), fingerprint(body)
+    options: dict[str, Any] = {"parallel": not _forked, "nogil": True}
     # One file per variant, so that jobs which compile side by side never write the same slot.
-    variant = f"{fingerprint(body)} {signature} {get_host_cpu_name()}"
+    variant = f"{code or secrets.token_hex()} {signature} {options} {get_host_cpu_name()}"
     digest = hashlib.sha256(variant.encode()).hexdigest()[:24]
 
     def jit(function: Function) -> Any:
-        return numba.njit(**_CALLEE_OPTIONS)(_rename(function, digest))  # type: ignore[call-overload]
+        compiler = numba.njit(**_CALLEE_OPTIONS, boundscheck=not is_ours(function))  # type: ignore[call-overload]
+        return compiler(_rename(function, digest))
 
     linked = jit(bind(body, {id(thread): _stack}, jit))
-    launch = _rename(bind(_launch, {id(_body): linked}), digest)
+    loop = _launch_checked if calls_users_code(body) else _launch
+    launch = _rename(bind(loop, {id(_body): linked}, jit), digest)
     with _compiler_settings():
         try:
-            return numba.njit([signature], parallel=True, cache=True)(launch)
-        except NumbaError as error:
+            return numba.njit([signature], cache=code is not None, **options)(launch)
+        except (NumbaError, UnsupportedBytecodeError) as error:
             # Numba wraps the cause once per call level; the innermost comes first.
             lines = [line.strip() for line in str(error).splitlines() if line.strip()]
             cause = next((line for line in lines if not line.startswith("Failed in")), "")
             place = next((line for line in lines if line.startswith("File ")), "")
-            raise SettingError(f"a rule cannot be compiled: {place} {cause}") from error
+            raise RulesError(f"a rule cannot be compiled: {place} {cause}") from error
         except Exception:  # An unwritable or damaged cache costs time, and nothing else.
             with suppress(Exception):
                 numba.njit(cache=True)(launch).recompile()  # Empties its index, for next time.
-            return numba.njit([signature], parallel=True)(launch)
+            return numba.njit([signature], **options)(launch)

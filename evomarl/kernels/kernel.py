@@ -5,10 +5,12 @@ import time
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 
+from evomarl.errors import RulesError
 from evomarl.kernels import cpu
-from evomarl.kernels.linking import fingerprint
+from evomarl.kernels.linking import fingerprint, locate
 from evomarl.kernels.primitives import Function
 
 _launchers: dict[tuple[Any, ...], Function] = {}
@@ -30,7 +32,10 @@ def coalesced(matrix: torch.Tensor) -> torch.Tensor:
     A CPU thread wants its row contiguous. The threads of a warp want the same column of their
     rows contiguous, which costs one transposing copy on the card.
     """
-    return matrix.contiguous() if backend_for(matrix) is cpu else matrix.t().contiguous().t()
+    if backend_for(matrix) is cpu:
+        return matrix.contiguous()
+    # Numba would take a lone row for the other layout, and compile the kernel a second time.
+    return matrix.expand(max(2, len(matrix)), -1).t().contiguous().t()
 
 
 class Kernel:
@@ -39,18 +44,37 @@ class Kernel:
     With `rows=True`, `lane_count()` threads share an item, and the body should visit the columns
     `range(lane, width, lane_count())`. Otherwise `lane` is 0. The first argument must be a tensor.
     The first call fixes the device and the types of the arguments.
+
+    A body that calls a user's code is checked. An item that fails is run again as plain Python to
+    name the fault, so the body must not change its inputs before that code has run.
     """
 
     def __init__(self, body: Function, *, rows: bool = False) -> None:
         self._body, self._rows = body, rows
         self._launch: Function | None = None
+        self._forked = False
         self._last: tuple[Any, ...] = ()
         self._views: list[Any] = []
 
     def __call__(self, count: int, *arguments: Any) -> None:
-        if self._launch is None:
-            self._launch = self._compile(arguments)
-        self._launch(count, self._convert(arguments))
+        if self._launch is None or self._forked != cpu.forked():
+            self._launch, self._forked = self._compile(arguments), cpu.forked()
+        with self._scope:
+            failed = self._launch(count, self._convert(arguments))
+        if failed >= 0:
+            self._explain(failed, arguments)
+
+    def _explain(self, item: int, arguments: tuple[Any, ...]) -> None:
+        plain = [a.detach().cpu().numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
+        try:
+            with np.errstate(all="ignore"):  # The random numbers wrap around on purpose.
+                self._body(item, 0, *plain)
+        except Exception as error:
+            raise RulesError(f"the game's rules raised {locate(error)}") from error
+        raise RulesError(
+            "the game's rules failed only when compiled; look for a whole number that overflows, "
+            "or for scratch space that is read before it is written"
+        )
 
     def _convert(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """Most tensors are the same from call to call, and a view costs more than a launch."""
@@ -65,15 +89,21 @@ class Kernel:
     def _compile(self, arguments: tuple[Any, ...]) -> Function:
         global _compile_seconds
         started = time.perf_counter()
-        self._backend = backend_for(arguments[0])
+        self._backend, device = backend_for(arguments[0]), arguments[0].device
+        self._scope = self._backend.scope(device)
         self._last = (None,) * len(arguments)
         self._views = list(self._last)
         kinds = [
             (a.dtype, a.ndim, a.is_contiguous()) if isinstance(a, torch.Tensor) else type(a)
             for a in arguments
         ]
-        key = (fingerprint(self._body), self._rows, self._backend, *kinds)
-        if key not in _launchers:
-            _launchers[key] = self._backend.build(self._body, self._rows, self._convert(arguments))
+        code = fingerprint(self._body)
+        key = (code, self._rows, self._backend, device, cpu.forked(), *kinds)
+        with self._scope:
+            launch = _launchers.get(key) or self._backend.build(
+                self._body, self._rows, self._convert(arguments), device
+            )
+        if code is not None:
+            _launchers[key] = launch
         _compile_seconds += time.perf_counter() - started
-        return _launchers[key]
+        return launch

@@ -4,9 +4,12 @@ Rules carry no decorator, so one source serves every backend, and an edit to any
 the fingerprint under which the machine code is cached.
 """
 
+import enum
 import hashlib
+import traceback
 from collections.abc import Callable, Iterator, Mapping
-from types import CellType, CodeType, FunctionType, ModuleType
+from pathlib import Path
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,9 @@ from evomarl.kernels.primitives import Function
 
 # Modules whose members the compilers know themselves.
 _BUILT_IN = ("math", "cmath", "operator", "numpy", "numba", "thread")
+# Values whose text says all that a compiler can learn from them.
+_PLAIN = (int, float, complex, str, bytes, range, slice, type(None), type(...), np.generic)
+_PACKAGE = Path(__file__).parent.parent
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -37,6 +43,42 @@ def _members(value: Any, user: Function) -> dict[str, Any] | None:
         return None
     used = {name: vars(value)[name] for name in user.__code__.co_names if name in vars(value)}
     return {name: member for name, member in used.items() if not isinstance(member, ModuleType)}
+
+
+def reachable(function: Function) -> Iterator[tuple[Function, Any]]:
+    """Every value that a call tree names, with the function that names it."""
+    waiting, seen = [function], {id(function)}
+    yield function, function
+    while waiting:
+        user = waiting.pop()
+        named, enclosed = _references(user)
+        values = [*named.values(), *enclosed]
+        for value in values:
+            value = getattr(value, "py_func", value)
+            yield user, value
+            values += (_members(value, user) or {}).values()
+            if isinstance(value, tuple):
+                values += value
+            if isinstance(value, FunctionType) and id(value) not in seen:
+                seen.add(id(value))
+                waiting.append(value)
+
+
+def is_ours(function: Function) -> bool:
+    return (function.__module__ or "").partition(".")[0] == _PACKAGE.name
+
+
+def calls_users_code(function: Function) -> bool:
+    """Our own rules are tested. Anyone else's are compiled with checks."""
+    return any(isinstance(v, FunctionType) and not is_ours(v) for _, v in reachable(function))
+
+
+def locate(error: Exception) -> str:
+    """An error, with the line of the user's code that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def bind(
@@ -66,28 +108,52 @@ def bind(
     return copy(function)
 
 
-def fingerprint(function: Function) -> str:
-    """A digest of the code and constants of a function and of everything that it calls."""
+class _Opaque(Exception):
+    """A value may mean more to the compiler than we can see in it."""
+
+
+def fingerprint(function: Function) -> str | None:
+    """A digest of the code and constants of a function and of everything that it calls.
+
+    None if the tree names a value of a kind unknown here. Such a tree must never be cached.
+    """
     digests: dict[int, str] = {}
 
     def describe(value: Any, user: Function) -> Any:
         if isinstance(value, FunctionType):
             if id(value) not in digests:
+                digests[id(value)] = f"function {len(digests)}"  # It may call itself.
                 named, enclosed = _references(value)
                 parts = [value.__code__, value.__defaults__, *named.values(), *enclosed]
-                text = repr([describe(part, value) for part in parts])
+                text = repr([is_ours(value), *(describe(part, value) for part in parts)])
                 digests[id(value)] = hashlib.sha256(text.encode()).hexdigest()[:24]
             return digests[id(value)]
         if isinstance(value, CodeType):
             return value.co_code, value.co_names, describe(value.co_consts, user)
         if isinstance(value, ModuleType):
             return value.__name__, describe(tuple((_members(value, user) or {}).values()), user)
-        if isinstance(value, np.ndarray):
-            return value.dtype.str, value.shape, value.tobytes()
+        if isinstance(value, np.ndarray | np.void):
+            return str(value.dtype), value.shape, value.tobytes()
         if isinstance(value, tuple):
             return getattr(value, "_fields", None), [describe(item, user) for item in value]
+        if isinstance(value, enum.EnumType):
+            members: Mapping[str, Any] = value.__members__
+            return [(name, describe(member.value, user)) for name, member in members.items()]
+        if isinstance(value, enum.Enum):
+            return value.name, describe(type(value), user)
+        if isinstance(value, _PLAIN):
+            return repr(value)
+        if isinstance(value, type | BuiltinFunctionType | np.ufunc):
+            home = (getattr(value, "__module__", None) or "numpy").partition(".")[0]
+            if home in ("builtins", *_BUILT_IN):
+                return home, value.__name__
+        if isinstance(value, type) and hasattr(value, "_fields"):
+            return value._fields, describe(value.__new__.__defaults__, user)
         if hasattr(value, "py_func"):
-            return describe(value.py_func, user)
-        return repr(value)
+            return repr(value.targetoptions), repr(value.locals), describe(value.py_func, user)
+        raise _Opaque
 
-    return str(describe(function, function))
+    try:
+        return str(describe(function, function))
+    except _Opaque:
+        return None

@@ -13,39 +13,43 @@ from evomarl.machine import CPU, require_memory
 from evomarl.policies import LINEAR, Architecture, Network, make_team
 from evomarl.policies.encoder import Encoder
 from evomarl.policies.network import Width, split_weights
-from evomarl.rollout import Arena, make_engine
+from evomarl.rollout import Arena, Meter, make_engine
 from evomarl.settings import Count, NonNegative, Settings
 
+PCA_SIZE = 16
 VAE_BATCH, VAE_LEARNING_RATE = 256, 3e-3
 
 
 class Identity(Settings):
-    def fit(
-        self, environment: Environment, seed: int
-    ) -> tuple[list[Encoder] | None, dict[str, Any] | None]:
-        """Each agent's encoder, and the state of the arena whose play it took."""
-        return None, None
+    def fit(self, environment: Environment, seed: int, meter: Meter) -> list[Encoder] | None:
+        """Each agent's encoder. `meter` counts the play that it takes."""
+        return None
 
 
 class Fitted(Identity):
     episodes: Count
 
-    def fit(self, environment: Environment, seed: int) -> tuple[list[Encoder], dict[str, Any]]:
+    def fit(self, environment: Environment, seed: int, meter: Meter) -> list[Encoder]:
         agents = environment.agents
         needed = 16 * self.episodes * environment.max_steps * sum(agent.inputs for agent in agents)
         require_memory(needed, CPU, f"encoder.episodes={self.episodes}")
         team = make_team(agents, LINEAR)
-        arena = Arena(make_engine(environment, team, CPU), seed)
+        arena = Arena(make_engine(environment, team, CPU), seed, meter)
         try:
             outcomes, tape = arena.record(torch.zeros(team.size), self.episodes, exploration=1.0)
         finally:
             arena.engine.close()
+        if spent := meter.reached():
+            raise SettingError(
+                f"encoder.episodes={self.episodes} takes the whole budget of {spent}; lower it, or "
+                "raise the budget"
+            )
         played = tape.played(outcomes.lengths)
         now, then = tape.observations[:, :-1][played], tape.observations[:, 1:][played]
         pairs = [(now[:, i, : a.inputs], then[:, i, : a.inputs]) for i, a in enumerate(agents)]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(seed, "encoder"))
-            return self.encoders(pairs), arena.state_dict()
+            return self.encoders(pairs)
 
     def encoders(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Encoder]:
         """`pairs` holds each agent's observations, and those that followed them."""
@@ -88,15 +92,15 @@ class Varying(Fitted):
 
 
 class PCA(Fitted):
-    size: Count
+    size: Count | None
 
     def encoder(self, now: Tensor, then: Tensor) -> Encoder:
-        if self.size > now.shape[1]:
+        if self.size and self.size > now.shape[1]:
             raise SettingError(
                 f"encoder.size={self.size}: should be at most the {now.shape[1]} inputs"
             )
         _, axes = torch.linalg.eigh(torch.atleast_2d(now.double().T.cov()))
-        return _affine(now.mean(dim=0), axes.flip(1)[:, : self.size].float())
+        return _affine(now.mean(dim=0), axes.flip(1)[:, : self.size or PCA_SIZE].float())
 
 
 class VAE(Fitted):

@@ -12,7 +12,6 @@ from evomarl.envs.batch import GameBatch
 from evomarl.envs.solver import Plan, Solver
 from evomarl.learning.adam import Adam
 from evomarl.learning.sequences import sequence_scores
-from evomarl.learning.validation import BestTeam
 from evomarl.settings import Count, Positive, Whole
 
 
@@ -79,15 +78,13 @@ class Imitation:
             tensor.unsqueeze(2).to(self.arena.device) for tensor in (seen, fitting)
         )
         self.weights = self.team.pack().to(self.arena.device).requires_grad_()
-        self.optimiser, self.best = (
-            Adam(self.weights, settings.learning_rate),
-            BestTeam(self.arena, 1),
-        )
+        self.optimiser = Adam(self.weights, settings.learning_rate)
+        self._incumbent = context.incumbent
         self._loss = math.nan
 
     @property
     def stop_reason(self) -> str | None:
-        if self.best.value >= self.plan.value:
+        if self._incumbent.value >= self.plan.value:
             return f"the policy represents a plan worth {self.plan.value:g}"
         if self._conflict and not math.isnan(self._loss):
             return f"no policy without memory follows this plan: {self._conflict}"
@@ -98,26 +95,22 @@ class Imitation:
             scores = sequence_scores(self.team, self.weights, self._seen).log_softmax(dim=-1)
             loss = -scores.masked_fill(~self._fitting, -math.inf).logsumexp(dim=-1).mean()
             self.optimiser.descend(loss)
+            if self.arena.meter.out_of_time:
+                break
         self._loss = float(loss.detach())
-        self.best.consider(self.weights.detach())
 
-    def team_weights(self) -> Tensor:
-        return self.best.weights
+    def best(self) -> None:
+        """Fitting plays no episode."""
 
-    def known_return(self) -> float | None:
-        return self.best.known_return()
+    def nominate(self, closing: bool) -> Tensor:
+        return self.weights.detach()[None]
 
     def metrics(self) -> dict[str, float]:
-        return {"greedy_return": self.best.latest, "loss": self._loss}
+        return {"greedy_return": self._incumbent.latest, "loss": self._loss}
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "optimiser": self.optimiser.state_dict(),
-            "best": self.best.state_dict(),
-            "loss": self._loss,
-        }
+        return {"optimiser": self.optimiser.state_dict(), "loss": self._loss}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimiser.load_state_dict(state["optimiser"])
-        self.best.load_state_dict(state["best"])
         self._loss = state["loss"]

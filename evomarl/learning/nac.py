@@ -51,6 +51,8 @@ class NaturalActorCritic:
         self._mean = float(outcomes.returns.mean())
         if not math.isfinite(self._mean):
             raise TrainingError(f"the mean return is {self._mean}; check the rewards")
+        if len(outcomes.returns) < self._episodes:  # The budget has run out.
+            return
         scores = self._summed_scores(outcomes, tape)
         gradient = natural_gradient(
             scores, tape.observations[:, 0].flatten(1).double(), outcomes.returns
@@ -71,11 +73,11 @@ class NaturalActorCritic:
             log_likelihood = log_likelihood - errors.square().sum() / 2
         return torch.autograd.grad(log_likelihood, copies)[0].double()
 
-    def team_weights(self) -> Tensor:
-        return self.weights
+    def best(self) -> None:
+        """Acting with noise shows no team's own return."""
 
-    def known_return(self) -> float | None:
-        return None
+    def nominate(self, closing: bool) -> Tensor:
+        return self.weights[None]
 
     def metrics(self) -> dict[str, float]:
         return {"mean_return": self._mean}

@@ -7,15 +7,22 @@ import torch
 from torch import Tensor
 
 from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.envs import Environment
 from evomarl.errors import SettingError, TrainingError
 from evomarl.kernels.random import derive_seed
 from evomarl.learning.adam import Adam
 from evomarl.learning.mixers import MIXERS
 from evomarl.learning.replay import Chunks, Replay
 from evomarl.learning.sequences import sequence_scores
-from evomarl.learning.validation import BestTeam
 from evomarl.machine import require_memory
-from evomarl.settings import Count, Positive, Probability, Repeats, Size, Whole
+from evomarl.policies import Team
+from evomarl.settings import Count, Positive, Probability, Size, Whole
+
+#: An update on a card is a few hundred launches. One CPU thread makes this many products of a
+#: weight and a step in that time.
+CARD_PRODUCTS = 5e7
+#: Episodes that overflow the buffer are refused if a round's record would take more than this.
+MOST_WASTED_BYTES = 2**28
 
 
 class QSettings(AlgorithmSettings):
@@ -41,10 +48,12 @@ class QSettings(AlgorithmSettings):
     epsilon_share: Positive
     horizon: Size | None
     validate_every: Count
-    validation_episodes: Repeats
 
     def start(self, context: Context) -> "QLearner":
         return QLearner(self, context)
+
+    def gains_from_a_card(self, environment: Environment, team: Team, threads: int) -> bool:
+        return self.batch * self.chunk * team.size >= CARD_PRODUCTS
 
 
 class QLearner:
@@ -61,9 +70,18 @@ class QLearner:
             )
         if settings.warm_up > settings.buffer:
             raise SettingError(f"algo.warm_up={settings.warm_up}: should be at most algo.buffer")
-        played = settings.episodes_per_round * self.arena.environment.max_steps
+        max_steps, step_bytes = (
+            self.arena.environment.max_steps,
+            8 * sum(a.inputs + 8 for a in agents),
+        )
+        played = settings.episodes_per_round * max_steps
+        if max_steps > settings.buffer and played * step_bytes > MOST_WASTED_BYTES:
+            raise SettingError(
+                f"env.max_steps={max_steps}: one episode would overflow algo.buffer="
+                f"{settings.buffer}; lower the first, or raise the second"
+            )
         sampled = settings.batch * (settings.chunk + 1) * (settings.updates_per_round + 16)
-        needed = 8 * (played + sampled) * sum(agent.inputs + 8 for agent in agents)
+        needed = (played + sampled) * step_bytes
         require_memory(needed, device, "a round of algo.episodes_per_round and algo.batch")
 
         self._progress = context.schedule(settings.horizon)
@@ -78,7 +96,7 @@ class QLearner:
         self.weights = torch.cat([self.team.pack(), mixing]).to(device).requires_grad_()
         self.target = self.weights.detach().clone()
         self.optimiser = Adam(self.weights, settings.learning_rate, settings.max_gradient_norm)
-        self.best = BestTeam(self.arena, settings.validation_episodes)
+        self._incumbent = context.incumbent
         self._rng, self._rounds, self._loss = torch.Generator(device), 0, math.nan
         lag = torch.arange(settings.chunk, device=device)
         self._later_steps = (
@@ -100,14 +118,17 @@ class QLearner:
             batches = self.replay.sample(
                 settings.updates_per_round, settings.batch, settings.chunk, self._rng
             )
-            self._loss = float(torch.stack([self.update(chunks) for chunks in batches]).mean())
+            losses = []
+            for chunks in batches:
+                losses.append(self.update(chunks))
+                if self.arena.meter.out_of_time:
+                    break
+            self._loss = float(torch.stack(losses).mean())
             if not math.isfinite(self._loss):
                 raise TrainingError(
                     f"the loss is {self._loss} after {self.arena.episodes:,} episodes; check the "
                     "rewards, or lower algo.learning_rate. The best team so far is saved"
                 )
-        if self._rounds % settings.validate_every == 0:
-            self.best.consider(current)
         self._rounds += 1
         if self._rounds % settings.target_every == 0:
             self.target.copy_(self.weights.detach())
@@ -157,20 +178,25 @@ class QLearner:
             goals += self._later_steps @ ((goals - values[:, :-1]) * chunks.real)
         return goals
 
-    def team_weights(self) -> Tensor:
-        return self.best.weights
+    def best(self) -> None:
+        """Exploring shows no greedy team's return."""
 
-    def known_return(self) -> float | None:
-        return self.best.known_return()
+    def nominate(self, closing: bool) -> Tensor | None:
+        due = closing or (self._rounds - 1) % self.settings.validate_every == 0
+        return self.weights.detach()[None, : self.team.size] if due else None
 
     def metrics(self) -> dict[str, float]:
-        return {"greedy_return": self.best.latest, "loss": self._loss, "epsilon": self.epsilon}
+        return {
+            "greedy_return": self._incumbent.latest,
+            "loss": self._loss,
+            "epsilon": self.epsilon,
+        }
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in ("optimiser", "replay", "best")}
+        parts = {name: getattr(self, name).state_dict() for name in ("optimiser", "replay")}
         return {**parts, "target": self.target, "rounds": self._rounds, "loss": self._loss}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in ("optimiser", "replay", "best"):
+        for name in ("optimiser", "replay"):
             getattr(self, name).load_state_dict(state[name])
         self.target, self._rounds, self._loss = state["target"], state["rounds"], state["loss"]

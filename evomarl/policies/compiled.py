@@ -7,7 +7,7 @@ import numpy as np
 
 from evomarl.kernels import thread, unsigned
 from evomarl.kernels.primitives import Array, Function
-from evomarl.policies.network import MEMORY_GRID, MEMORY_OFFSET, TIE, Architecture
+from evomarl.policies.network import LOWEST, MEMORY_GRID, MEMORY_OFFSET, TIE, Architecture
 
 
 def _sigmoid(x: float) -> float:
@@ -151,9 +151,9 @@ def compile_network(architecture: Architecture) -> tuple[Layer, Function]:
 
 
 def first_best(scores: Array, count: int) -> int:
-    """`Team.choose` for a discrete action."""
-    top = scores[0]
-    for j in range(1, count):
+    """`team.choose` for a discrete action."""
+    top = LOWEST  # No NaN is above it.
+    for j in range(count):
         top = scores[j] if scores[j] > top else top
     choice = 0
     for j in range(count - 1, -1, -1):
@@ -162,5 +162,5 @@ def first_best(scores: Array, count: int) -> int:
 
 
 def within(score: float, low: float, high: float) -> float:
-    """`Team.choose` for one component of a continuous action."""
-    return np.float64(np.float32(min(max(0.0 if math.isnan(score) else score, low), high)))
+    """`team.choose` for one component of a continuous action."""
+    return min(max(np.float64(np.float32(0.0 if math.isnan(score) else score)), low), high)

@@ -1,6 +1,7 @@
 """The built-in network of one agent: dense layers, an optional recurrent cell, and a head."""
 
 import math
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Literal
@@ -15,6 +16,8 @@ from evomarl.settings import Count, Settings
 #: Scores this close to the best are tied, and a tie goes to the first action. Float64 sums in
 #: different orders differ by far less, so every engine picks the same action.
 TIE = 1e-9
+#: What a score counts as if it is NaN or minus infinity. It still beats an action that is masked.
+LOWEST = -sys.float_info.max
 #: Recurrent state is rounded to this many steps per unit during play. Large weights make a cell
 #: chaotic, and it would otherwise blow the last bit of a sum up into another action. The offset
 #: is not 0.5, because half-open gates land exactly halfway between two steps.

@@ -13,15 +13,17 @@ from evomarl.errors import EvomarlError, SettingError
 from evomarl.kernels.random import derive_seed
 from evomarl.policies.encoder import Encoder
 from evomarl.policies.network import (
+    LOWEST,
     MEMORY_GRID,
     MEMORY_OFFSET,
     TIE,
+    Architecture,
     Network,
     Parameters,
     split_weights,
 )
 from evomarl.settings import checking, split_target
-from evomarl.spaces import Spaces, action_columns, action_mask
+from evomarl.spaces import AgentSpace, Spaces, action_columns, action_mask, agent_name
 
 Memory = Any  # None, or whatever tensors a recurrent module returns.
 
@@ -35,6 +37,18 @@ def settle(memory: Memory) -> Memory:
         ),
         memory,
     )
+
+
+def choose(space: AgentSpace, scores: Tensor, allowed: Tensor | None = None) -> Tensor:
+    """The one rule for actions: [batch, outputs] of scores to [batch, action width]."""
+    if space.continuous:
+        rounded = scores.nan_to_num(0.0).float().double()
+        return rounded.clamp(*rounded.new_tensor([space.low, space.high]))
+    scores = scores.double().nan_to_num(LOWEST, math.inf, LOWEST)
+    if allowed is not None:
+        scores = scores.masked_fill(~allowed[:, : space.outputs], -math.inf)
+    best = scores >= scores.amax(dim=-1, keepdim=True) - TIE
+    return best.to(torch.uint8).argmax(dim=-1, keepdim=True)
 
 
 class Team(nn.Module):
@@ -108,16 +122,7 @@ class Team(nn.Module):
         return result if isinstance(result, tuple) else (result, None)
 
     def choose(self, agent: int, scores: Tensor, masks: Tensor | None = None) -> Tensor:
-        """The one rule for actions: [batch, outputs] of scores to [batch, action width]."""
-        space = self.agents[agent]
-        if space.continuous:
-            within = scores.nan_to_num(0.0).clamp(*scores.new_tensor([space.low, space.high]))
-            return within.float().double()
-        if masks is not None:
-            allowed = masks[:, agent, : space.outputs]
-            scores = scores.nan_to_num(0.0).masked_fill(~allowed, -math.inf)
-        best = scores >= scores.amax(dim=-1, keepdim=True) - TIE
-        return best.to(torch.uint8).argmax(dim=-1, keepdim=True)
+        return choose(self.agents[agent], scores, None if masks is None else masks[:, agent])
 
     def forward(
         self, observations: Tensor, memory: list[Memory] | None = None, masks: Tensor | None = None
@@ -137,8 +142,22 @@ class Team(nn.Module):
         self._memory: list[Memory] | None = None
 
     @torch.no_grad()
-    def act(self, observations: Sequence[Any], masks: Sequence[Any] | None = None) -> list[Any]:
-        """One action per agent, from one observation per agent (None for an absent one)."""
+    def act(self, observations: Any, masks: Any = None) -> Any:
+        """One action per agent, from one observation per agent.
+
+        Lists give a list, and have None for an absent agent. Dicts by agent's name, as PettingZoo
+        has them, give a dict.
+        """
+        if not isinstance(observations, Mapping):
+            return self._act(observations, masks)
+        names = [agent_name(self.agents, index) for index in range(len(self.agents))]
+        if strangers := [name for name in observations if name not in names]:
+            raise SettingError(f"the team's agents are {names}, and got {strangers[0]!r}")
+        allowed = None if masks is None else [masks.get(name) for name in names]
+        actions = self._act([observations.get(name) for name in names], allowed)
+        return {n: action for n, action in zip(names, actions, strict=True) if n in observations}
+
+    def _act(self, observations: Sequence[Any], masks: Sequence[Any] | None) -> list[Any]:
         count = len(self.agents)
         if len(observations) != count:
             raise SettingError(f"the team has {count} agents, and got {len(observations)} entries")
@@ -175,6 +194,17 @@ def _check_outputs(team: Team) -> None:
             raise SettingError(f"policy: the module should give (1, {agent.outputs}), not {shape}")
 
 
+def unused_settings(policy: Mapping[str, Any]) -> set[str]:
+    """The built-in network's settings that a user's module inherits from a preset, and lacks."""
+    target, settings = split_target("policy", policy)
+    if target is Network:
+        return set()
+    taken = inspect.signature(target).parameters
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in taken.values())
+    inherited = {"bias"} if takes_any else Architecture.model_fields.keys()
+    return (settings.keys() & inherited) - taken.keys()
+
+
 def make_team(
     agents: Spaces,
     policy: Mapping[str, Any],
@@ -187,8 +217,8 @@ def make_team(
     shared = settings.pop("shared", False)
     if not isinstance(shared, bool):
         raise SettingError(f"policy.shared={shared!r}: should be true or false")
-    if target is not Network and "bias" not in inspect.signature(target).parameters:
-        settings.pop("bias", None)  # The user's module inherits it from the default group.
+    for name in unused_settings(policy):
+        del settings[name]
     inputs = [e.outputs for e in encoders] if encoders else [agent.inputs for agent in agents]
     sizes = [(width, agent.outputs) for width, agent in zip(inputs, agents, strict=True)]
     if shared and len(set(sizes)) > 1:

@@ -1,6 +1,7 @@
 """What every engine takes and gives."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ class Outcomes(NamedTuple):
     endings: Tensor  # TERMINATED or TRUNCATED
     final_states: Tensor  # [episodes, state size]
 
+    @staticmethod
+    def join(pieces: Sequence["Outcomes"]) -> "Outcomes":
+        if len(pieces) == 1:
+            return pieces[0]
+        return Outcomes(*map(torch.cat, zip(*pieces, strict=True)))
+
 
 @dataclass
 class Trajectories:
@@ -30,6 +37,23 @@ class Trajectories:
     actions: Tensor  # [episodes, steps, action width]; continuous ones before clipping
     rewards: Tensor  # [episodes, steps], the team's
     masks: Tensor | None = None  # [episodes, steps + 1, agents, outputs]
+
+    @staticmethod
+    def join(tapes: Sequence["Trajectories"]) -> "Trajectories":
+        if len(tapes) == 1:
+            return tapes[0]
+        fields = ((tape.observations, tape.actions, tape.rewards) for tape in tapes)
+        joined = Trajectories(*map(torch.cat, zip(*fields, strict=True)))
+        # A piece has no masks if its episodes never met one.
+        if masks := [tape.masks for tape in tapes if tape.masks is not None]:
+            free = torch.ones_like(masks[0][:1])
+            joined.masks = torch.cat(
+                [
+                    free.expand(len(t.rewards), -1, -1, -1) if t.masks is None else t.masks
+                    for t in tapes
+                ]
+            )
+        return joined
 
     def played(self, lengths: Tensor, extra: int = 0) -> Tensor:
         """Which steps happened, as [episodes, steps + extra] booleans."""

@@ -20,11 +20,31 @@ from evomarl.envs.driver import (
 from evomarl.envs.game import REWARD_UNITS, RUNNING
 from evomarl.errors import SettingError
 from evomarl.kernels import Kernel, coalesced, thread
+from evomarl.kernels.linking import reachable
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import start_stream
 from evomarl.policies import Team
 from evomarl.rollout.acting import make_chooser, make_scorer
 from evomarl.rollout.engine import Engine, Outcomes, Trajectories
+
+#: A card reserves a kernel's scratch space for every thread that it can hold, about 270,000 on a
+#: large one. This much for each is 2 GB.
+MOST_CARD_SCRATCH = 8192
+#: A card keeps a kernel's tables in its constant memory, which is this large.
+MOST_CARD_TABLES = 2**16
+
+
+def table_bytes(game: Game) -> int:
+    values = (value for rule in game.rules for _, value in reachable(rule))
+    return sum({id(v): v.nbytes for v in values if isinstance(v, np.ndarray)}.values())
+
+
+def scratch_fits_a_card(game: Game, team: Team) -> bool:
+    """Whether a thread of the fused kernel can afford the game's state and the networks' sums."""
+    assert team.architecture is not None
+    sums = sum(width for _, width in team.architecture.layers.values())
+    memory = len(game.agents) * team.architecture.memory_size
+    return 8 * (sums + memory + (1 + LANDMARKS) * game.state_size) <= MOST_CARD_SCRATCH
 
 
 def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) -> Kernel:

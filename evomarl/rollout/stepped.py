@@ -29,6 +29,16 @@ WEIGHTS_PER_CHUNK = 2**24
 Scorer = Callable[[Any, Tensor, Memory], tuple[Tensor, Memory]]
 
 
+def open_batch(
+    environment: Environment, device: torch.device, skip_cycles: bool = False
+) -> EpisodeBatch:
+    """`skip_cycles` is for play without memory or chance, and holds where the game allows it."""
+    if isinstance(environment, Hosted):
+        return HostedBatch(environment, device)
+    assert isinstance(environment, Game)
+    return GameBatch(environment, device, skip_cycles and can_skip_cycles(environment))
+
+
 def _population_scorer(team: Team, agent: int) -> Scorer:
     """`Team.scores` for parameters, observations and memory that all have a row per episode."""
     one = partial(team.scores, agent)
@@ -68,21 +78,15 @@ class SteppedEngine(Engine):
         self._scorers = [_population_scorer(team, agent) for agent in range(len(team.agents))]
         self._capacity = max(1, WEIGHTS_PER_CHUNK // team.size)
         self._skip_cycles = skip_cycles
-        self._batch: EpisodeBatch
+        self._batch = open_batch(environment, device)
+        self.name = "hosted" if isinstance(environment, Hosted) else "batched"
         if isinstance(environment, Hosted):
-            self.name, self._batch = "hosted", HostedBatch(environment, device)
             self._capacity = min(self._capacity, HOSTED_COPIES)
-        else:
-            assert isinstance(environment, Game)
-            self.name, self._batch = "batched", GameBatch(environment, device)
 
     @cached_property
     def _fastest_batch(self) -> EpisodeBatch:
-        game = self.environment
-        skippable = isinstance(game, Game) and can_skip_cycles(game) and not self.team.has_memory
-        if self._skip_cycles and skippable:
-            assert isinstance(game, Game)
-            return GameBatch(game, self.device, skip_cycles=True)
+        if self._skip_cycles and isinstance(self.environment, Game) and not self.team.has_memory:
+            return open_batch(self.environment, self.device, skip_cycles=True)
         return self._batch
 
     def play(self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int) -> Outcomes:
@@ -90,7 +94,7 @@ class SteppedEngine(Engine):
             self._run(self._fastest_batch, weights, rows[chunk], episodes[chunk], seed)
             for chunk in self._chunks(len(rows))
         ]
-        return Outcomes(*map(torch.cat, zip(*parts, strict=True)))
+        return Outcomes.join(parts)
 
     def record(
         self, weights: Tensor, episodes: Tensor, seed: int, exploration: float
@@ -102,11 +106,10 @@ class SteppedEngine(Engine):
             recorder = Recorder(self.team, tape, chunk.start, exploration, generator)
             ids = episodes[chunk]
             parts.append(self._run(self._batch, weights[None], ids * 0, ids, seed, recorder))
-        return Outcomes(*map(torch.cat, zip(*parts, strict=True))), tape
+        return Outcomes.join(parts), tape
 
     def close(self) -> None:
-        if isinstance(self._batch, HostedBatch):
-            self._batch.close()
+        self._batch.close()
 
     def _chunks(self, count: int) -> Iterator[slice]:
         return (slice(first, first + self._capacity) for first in range(0, count, self._capacity))
@@ -122,6 +125,7 @@ class SteppedEngine(Engine):
         recorder: Recorder | None = None,
     ) -> Outcomes:
         team, count = self.team, len(rows)
+        batch.shows_endings = recorder is not None
         batch.reset(seed, episodes)
         totals, states = torch.empty_like(batch.totals), torch.empty_like(batch.states)
         lengths, simulated, endings = (torch.empty_like(batch.steps) for _ in range(3))

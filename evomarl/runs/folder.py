@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,13 +14,13 @@ import yaml
 
 from evomarl.configs import Config
 from evomarl.errors import StoredFileError
-
-#: The version of every stored format. Raise it with a migration in `_check_format`, and add a
-#: folder of the new version to tests/stored.
-FORMAT = 1
+from evomarl.runs.migrations import FORMAT, migrate
 
 CONFIG, RESULT, PROGRESS = "config.yaml", "result.json", "progress.csv"
 CHECKPOINT, POLICY, SWEEP = "checkpoint.pt", "policy.pt", "sweep.json"
+EVENTS = "events.out.tfevents.evomarl"
+RUN_FILES = (CONFIG, RESULT, PROGRESS, CHECKPOINT, POLICY, EVENTS)
+CURVE_COLUMNS = ("episodes", "env_steps", "seconds", "return", "format")
 
 Row = dict[str, float]
 
@@ -33,27 +33,48 @@ def writing(path: Path) -> Iterator[None]:
         raise StoredFileError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
-    """Replace a file so that a kill or a full disk leaves the old one as it was."""
-    draft = path.with_name(f".{path.name}.part")
-    with writing(path):
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
+def write_together(files: Mapping[Path, bytes | memoryview], dropping: Path | None = None) -> None:
+    """Replace files so that a kill leaves each whole, and a full disk leaves all as they were.
+
+    `dropping` is a file that the new ones make untrue. It goes once they are safely on the disk.
+    """
+    drafts = {path: path.with_name(f".{path.name}.part") for path in files}
+    try:
+        for path, draft in drafts.items():
+            with writing(path), draft.open("wb") as file:
+                file.write(files[path])
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        if dropping:
+            dropping.unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            with writing(path):
+                draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
 
 
-def _check_format(path: Path, content: Any) -> dict[str, Any]:
-    if not isinstance(content, dict) or type(content.get("format")) is not int:
-        raise StoredFileError(f"{path} is not an evomarl file")
-    if content["format"] > FORMAT:
-        version = f"format {content['format']}, and this evomarl reads up to {FORMAT}"
-        raise StoredFileError(f"{path} has {version}; upgrade evomarl")
-    return {key: value for key, value in content.items() if key != "format"}
+def require_replaceable(path: Path, mark: str) -> None:
+    """A command may replace only its own earlier output, which it knows by a mark inside."""
+    if path.exists() and (path.is_dir() or mark.encode() not in path.read_bytes()):
+        raise StoredFileError(f"{path} exists, and is not an {mark}; pick another out=")
+
+
+def config_bytes(config: Config) -> bytes:
+    from omegaconf._utils import get_omega_conf_dumper
+
+    content, dumper = {"format": FORMAT, **config}, get_omega_conf_dumper()
+    return yaml.dump(content, Dumper=dumper, sort_keys=False, allow_unicode=True).encode()
+
+
+def tensor_bytes(name: str, content: Mapping[str, Any]) -> memoryview:
+    import torch
+
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT, "kind": name, **content}, buffer)
+    return buffer.getbuffer()
 
 
 def _read(path: Path, parse: Callable[[IO[bytes]], Any]) -> Any:
@@ -91,56 +112,79 @@ class RunFolder:
         finally:
             lock.release()
 
-    def write_config(self, config: Config) -> None:
-        from omegaconf._utils import get_omega_conf_dumper
+    def status(self) -> tuple[str, str]:
+        """How the run stands, and why."""
+        if not self.has(RESULT):
+            return "unfinished", "it was killed, is running, or has not started"
+        result = self.read_json(RESULT)
+        return result.get("status", "unfinished"), result.get("stop_reason", "")
 
-        content = {"format": FORMAT, **config}
-        text = yaml.dump(
-            content, Dumper=get_omega_conf_dumper(), sort_keys=False, allow_unicode=True
-        )
-        write_whole(self.path / CONFIG, text.encode())
+    def require_vacant(self) -> None:
+        """Refuse a folder in which a run would overwrite more than a job's note of failure."""
+        found = [name for name in (*RUN_FILES, SWEEP) if self.has(name)]
+        with suppress(StoredFileError):
+            if found == [RESULT] and self.read_json(RESULT).keys() == {"status", "stop_reason"}:
+                return
+        if CHECKPOINT in found or {CONFIG, EVENTS} <= set(found):
+            raise StoredFileError(
+                f"{self.path} already holds a run; resume it or pick another folder"
+            )
+        if found:
+            raise StoredFileError(f"{self.path} already holds a {found[0]}; pick another folder")
+
+    def write(self, files: Mapping[str, bytes | memoryview], dropping: Path | None = None) -> None:
+        write_together({self.path / name: content for name, content in files.items()}, dropping)
+
+    def write_config(self, config: Config) -> None:
+        self.write({CONFIG: config_bytes(config)})
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        self.write({name: json.dumps({"format": FORMAT, **content}, indent=2).encode() + b"\n"})
+
+    def _upgraded(self, name: str, content: Any) -> dict[str, Any]:
+        """A file's content in today's format."""
+        path = self.path / name
+        if not isinstance(content, dict) or type(content.get("format")) is not int:
+            raise StoredFileError(f"{path} is not an evomarl file")
+        if not 1 <= (version := content.pop("format")) <= FORMAT:
+            known = f"format {version}, and this evomarl reads 1 to {FORMAT}"
+            raise StoredFileError(f"{path} has {known}; upgrade evomarl")
+        if name.endswith(".pt") and content.pop("kind", None) != name:
+            raise StoredFileError(f"{path} is not an evomarl {path.stem}")
+        try:
+            migrate(name, content, version, self.read_config)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise StoredFileError(
+                f"{path} does not fit format {version} ({error!r:.80})"
+            ) from error
+        return content
 
     def read_config(self) -> Config:
         """As plain YAML, never resolved, except that 1e-3 is a number, as it is to Hydra."""
-        return _check_format(self.path / CONFIG, _read(self.path / CONFIG, _parse_yaml))
-
-    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
-        write_whole(
-            self.path / name, json.dumps({"format": FORMAT, **content}, indent=2).encode() + b"\n"
-        )
+        return self._upgraded(CONFIG, _read(self.path / CONFIG, _parse_yaml))
 
     def read_json(self, name: str) -> dict[str, Any]:
-        return _check_format(self.path / name, _read(self.path / name, json.load))
+        return self._upgraded(name, _read(self.path / name, json.load))
 
-    def write_tensors(self, name: str, content: Mapping[str, Any]) -> None:
+    def read_tensors(self, name: str) -> dict[str, Any]:
         import torch
 
-        buffer = io.BytesIO()
-        torch.save({"format": FORMAT, "kind": name, **content}, buffer)
-        write_whole(self.path / name, buffer.getbuffer())
-
-    def read_tensors(self, name: str, device: Any = "cpu") -> dict[str, Any]:
-        import torch
-
-        path = self.path / name
-        content = _check_format(
-            path, _read(path, lambda f: torch.load(f, device, weights_only=True))
-        )
-        if content.pop("kind", None) != name:
-            raise StoredFileError(f"{path} is not an evomarl {Path(name).stem}")
-        return content
+        content = _read(self.path / name, lambda f: torch.load(f, "cpu", weights_only=True))
+        return self._upgraded(name, content)
 
     def read_progress(self) -> list[Row]:
-        def parse(file: IO[bytes]) -> list[Row]:
-            lines = file.read().decode("utf-8-sig").splitlines(keepends=True)
-            # A kill can leave the last line half written, and then it lacks its last column.
-            rows = [row for row in csv.DictReader(lines) if row.get("format")]
-            return [{name: float(value) for name, value in row.items()} for row in rows]
+        return [self._upgraded(PROGRESS, row) for row in _read(self.path / PROGRESS, _parse_rows)]
 
-        rows: list[Row] = _read(self.path / PROGRESS, parse)
-        return [
-            _check_format(self.path / PROGRESS, {**r, "format": int(r["format"])}) for r in rows
-        ]
+
+def _parse_rows(file: IO[bytes]) -> list[dict[str, Any]]:
+    reader = csv.DictReader(file.read().decode("utf-8-sig").splitlines())
+    if reader.fieldnames and not set(CURVE_COLUMNS) <= set(reader.fieldnames):
+        raise ValueError("its first line should name the columns, with commas between them")
+    rows = [row for row in reader if any(row.values())]
+    if rows and not rows[-1]["format"]:  # A kill can leave the last line half written.
+        rows.pop()
+    numbers = [{name: float(value or "nan") for name, value in row.items()} for row in rows]
+    return [row | {"format": int(row["format"])} for row in numbers]
 
 
 def _parse_yaml(file: IO[bytes]) -> Any:

@@ -10,12 +10,14 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from evomarl.configs import flatten
-from evomarl.runs.folder import FORMAT, PROGRESS, Row, RunFolder, write_whole, writing
+from evomarl.runs.folder import EVENTS, PROGRESS, Row, RunFolder, writing
+from evomarl.runs.migrations import FORMAT
+from evomarl.wording import BASELINE_NAMES
 
-EVENTS = "events.out.tfevents.evomarl"
 FLUSH_SECONDS = 1.0
 
 
@@ -38,46 +40,66 @@ def _scalars(step: float, values: Mapping[str, float]) -> Event:
     return Event(wall_time=time.time(), step=int(step), summary=Summary(value=entries))
 
 
-def _events(row: Row) -> list[Event]:
-    """Every figure against episodes, and the return also against steps and milliseconds."""
-    return [
-        _scalars(
-            row["episodes"], {name: value for name, value in row.items() if name != "episodes"}
-        ),
-        _scalars(row["env_steps"], {"return/by_env_steps": row["return"]}),
-        _scalars(1000 * row["seconds"], {"return/by_milliseconds": row["return"]}),
-    ]
-
-
 class Log:
-    """Starts both files afresh from `rows`, so a resumed run has no doubled or missing ones."""
+    """Both files start afresh from `rows`, so a resumed run has no doubled or missing ones."""
 
-    def __init__(self, folder: RunFolder, config: Mapping[str, Any], rows: Sequence[Row]) -> None:
-        self._path = folder.path
-        self._pending, self._has_header, self._flushed = list(rows), False, time.monotonic()
+    def __init__(
+        self,
+        folder: RunFolder,
+        config: Mapping[str, Any],
+        rows: Sequence[Row],
+        baselines: Mapping[str, float],
+    ) -> None:
+        self._path, self._config = folder.path, config
+        self._baselines = {f"return/{BASELINE_NAMES[n]}": value for n, value in baselines.items()}
+        self._pending, self._flushed = list(rows), time.monotonic()
+        self._columns: list[str] = []
+
+    def opening(self) -> dict[str, bytes]:
+        """The files as they should start. Write them before the first `flush`."""
         settings = {
             name: value if isinstance(value, bool | int | float | str) else str(value)
-            for name, value in flatten(config).items()
+            for name, value in flatten(self._config).items()
             if not name.endswith("_target_")
         }
-        summary = hparams.hparams_pb(settings)
-        opening = [Event(file_version="brain.Event:2"), Event(summary=summary)]
-        write_whole(self._path / EVENTS, _records(opening))
-        write_whole(self._path / PROGRESS, b"")
-        self.flush()
+        head = [Event(file_version="brain.Event:2"), Event(summary=hparams.hparams_pb(settings))]
+        files = self._take_pending()
+        return files | {EVENTS: _records(head) + files[EVENTS]}
 
     def add(self, row: Row) -> None:
         self._pending.append(row)
-        if time.monotonic() - self._flushed > FLUSH_SECONDS:
-            self.flush()
+
+    @property
+    def stale(self) -> bool:
+        return time.monotonic() - self._flushed > FLUSH_SECONDS
 
     def flush(self) -> None:
-        rows, self._pending, self._flushed = self._pending, [], time.monotonic()
-        lines: list[list[Any]] = [[*row.values(), FORMAT] for row in rows]
-        if rows and not self._has_header:
-            lines.insert(0, [*rows[0], "format"])
-            self._has_header = True
-        events = _records(event for row in rows for event in _events(row))
-        for name, content in ((PROGRESS, _csv_lines(lines)), (EVENTS, events)):
+        self._append(self._take_pending())
+
+    def add_verdict(self, text: str, episodes: int) -> None:
+        event = Event(wall_time=time.time(), step=episodes, summary=text_pb("verdict", text))
+        self._append({EVENTS: _records([event])})
+
+    def _append(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
             with writing(self._path / name), (self._path / name).open("ab") as file:
                 file.write(content)
+
+    def _take_pending(self) -> dict[str, bytes]:
+        rows, self._pending, self._flushed = self._pending, [], time.monotonic()
+        lines: list[list[Any]] = []
+        if rows and not self._columns:
+            self._columns = list(dict.fromkeys(name for row in rows for name in row))
+            lines.append([*self._columns, "format"])
+        lines += [[*(row.get(name, math.nan) for name in self._columns), FORMAT] for row in rows]
+        events = (event for row in rows for event in self._events(row))
+        return {PROGRESS: _csv_lines(lines), EVENTS: _records(events)}
+
+    def _events(self, row: Row) -> list[Event]:
+        """Every figure against episodes, and the return also against steps and milliseconds."""
+        figures = {name: value for name, value in row.items() if name != "episodes"}
+        return [
+            _scalars(row["episodes"], figures | self._baselines),
+            _scalars(row["env_steps"], {"return/by_env_steps": row["return"]}),
+            _scalars(1000 * row["seconds"], {"return/by_milliseconds": row["return"]}),
+        ]

@@ -9,18 +9,34 @@ from torch import Tensor
 from evomarl.envs import Environment
 from evomarl.envs.hosted import Hosted
 from evomarl.kernels.random import derive_seed
+from evomarl.machine import CPU
 from evomarl.policies import Team
-from evomarl.rollout import Engine
+from evomarl.rollout import Engine, Outcomes
 from evomarl.rollout.stepped import SteppedEngine
 
 #: Episodes for a point on a curve, and for the final score, on a random game.
 COMPILED_EPISODES, HOSTED_EPISODES = (200, 2000), (10, 100)
+#: Independent play takes every step of an episode up to this long, and skips a longer one's cycles.
+MOST_STEPS_UNSKIPPED = 10_000
+#: A difference is clear once it is this many standard errors.
+CLEAR = 2
 
 
 class Score(NamedTuple):
     mean: float
     stderr: float
     episodes: int
+
+    @classmethod
+    def of(cls, returns: Tensor) -> "Score":
+        count = len(returns)
+        if count == 1 or bool((returns == returns[0]).all()):  # A mean would add rounding error.
+            return cls(float(returns[0]), 0.0, count)
+        return cls(float(returns.mean()), float(returns.std()) / math.sqrt(count), count)
+
+    def beats(self, other: "Score") -> bool:
+        margin = CLEAR * math.hypot(self.stderr, other.stderr)
+        return self.mean > other.mean + margin and not math.isclose(self.mean, other.mean)
 
     def as_result(self) -> dict[str, Any]:
         if self.episodes == 1:
@@ -31,37 +47,28 @@ class Score(NamedTuple):
 def episode_count(environment: Environment, asked: int | None, final: bool) -> int:
     if environment.deterministic:
         return 1
-    return (
-        asked or (HOSTED_EPISODES if isinstance(environment, Hosted) else COMPILED_EPISODES)[final]
-    )
+    usual = HOSTED_EPISODES if isinstance(environment, Hosted) else COMPILED_EPISODES
+    return asked or usual[final]
 
 
-def score(engine: Engine, weights: Tensor, count: int, seed: int) -> Score:
+def play_team(engine: Engine, weights: Tensor, count: int, seed: int) -> Outcomes:
     episodes = torch.arange(count, device=engine.device)
-    returns = engine.play(weights[None], torch.zeros_like(episodes), episodes, seed).returns
-    stderr = float(returns.std()) / math.sqrt(count) if count > 1 else 0.0
-    return Score(float(returns.mean()), stderr, count)
+    return engine.play(weights[None].to(engine.device), episodes * 0, episodes, seed)
 
 
-class CurveScorer:
-    """Scores every point of a curve on the same episodes, so only a new team moves it."""
-
-    def __init__(self, engine: Engine, asked: int | None, seed: int) -> None:
-        self.episodes = episode_count(engine.environment, asked, final=False)
-        self._engine, self._seed = engine, derive_seed(seed, "curve")
-        self._last: tuple[Tensor, Score] | None = None
-
-    def __call__(self, weights: Tensor) -> Score:
-        if self._last is None or not torch.equal(self._last[0], weights):
-            self._last = weights.clone(), score(self._engine, weights, self.episodes, self._seed)
-        return self._last[1]
+def independent_engine(environment: Environment, team: Team) -> Engine:
+    """Plays through the torch module, on the CPU, step by step: a check on the kernels."""
+    long = environment.max_steps > MOST_STEPS_UNSKIPPED
+    return SteppedEngine(environment, team, CPU, skip_cycles=long)
 
 
-def final_score(environment: Environment, team: Team, asked: int | None, seed: int) -> Score:
-    """Through the torch module, on the CPU and with no cycle skipped: a check on the kernels."""
-    engine = SteppedEngine(environment, team, torch.device("cpu"), skip_cycles=False)
+def final_seed(seed: int) -> int:
+    return derive_seed(seed, "final score")
+
+
+def final_score(environment: Environment, team: Team, count: int, seed: int) -> Score:
+    engine = independent_engine(environment, team)
     try:
-        count = episode_count(environment, asked, final=True)
-        return score(engine, team.pack(), count, derive_seed(seed, "final score"))
+        return Score.of(play_team(engine, team.pack(), count, final_seed(seed)).returns)
     finally:
         engine.close()

@@ -1,16 +1,22 @@
 """From a config to the objects of a run. Every bad setting is refused here, before any file."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Annotated, Any, Literal
 
+import torch
 from pydantic import Field
 
+from evomarl.algorithm import AlgorithmSettings
 from evomarl.configs import GROUPS, built_in_targets
 from evomarl.envs import Environment, Game
 from evomarl.envs.trial import try_out
 from evomarl.errors import SettingError
-from evomarl.machine import available_threads
-from evomarl.policies import Team
+from evomarl.machine import CPU, available_threads, pick_device
+from evomarl.policies import Team, make_team
+from evomarl.rollout import Engine, make_engine
+from evomarl.rollout.fused import MOST_CARD_TABLES, table_bytes
+from evomarl.rollout.stepped import SteppedEngine
 from evomarl.runs.budget import Budget
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.saved_team import load_team
@@ -57,14 +63,32 @@ class RunSettings(Settings):
             raise SettingError("budget: set episodes, env_steps or seconds")
         return limits
 
+    @property
+    def target(self) -> float | None:
+        return self.default_budget.target if self.budget.target is None else self.budget.target
+
 
 def make_environment(node: Mapping[str, Any]) -> Environment:
     environment = build("env", node)
     if not isinstance(environment, Environment):
         raise SettingError(f"env._target_={node['_target_']}: should return an evomarl.envs.Game")
     if isinstance(environment, Game) and node["_target_"] not in built_in_targets():
-        try_out(environment, f"env._target_={node['_target_']}")
+        try_out(environment)
+    for index, agent in enumerate(environment.agents):
+        actions = range(agent.first_action, agent.first_action + agent.outputs)
+        if not agent.continuous and environment.idle_action not in (None, *actions):
+            raise SettingError(
+                f"env.idle_action={environment.idle_action}: agent {index} has the actions "
+                f"{actions[0]} to {actions[-1]}"
+            )
     return environment
+
+
+def make_recipe(node: Mapping[str, Any]) -> AlgorithmSettings:
+    recipe = build("algo", node)
+    if not isinstance(recipe, AlgorithmSettings):
+        raise SettingError("algo._target_ should be a subclass of AlgorithmSettings")
+    return recipe
 
 
 def require_fit(team: Team, environment: Environment, source: object) -> None:
@@ -78,9 +102,54 @@ def require_fit(team: Team, environment: Environment, source: object) -> None:
         )
 
 
-def initial_team(settings: RunSettings, environment: Environment) -> Team | None:
-    if settings.init is None:
-        return None
-    team = load_team(RunFolder(settings.init), settings.trust)
-    require_fit(team, environment, f"init={settings.init}")
+def _layout(team: Team) -> Any:
+    architectures = [getattr(network, "architecture", type(network)) for network in team.networks]
+    return architectures, {name: p.shape for name, p in team.networks.named_parameters()}
+
+
+def initial_team(
+    source: RunFolder, trust: bool, environment: Environment, policy: Mapping[str, Any]
+) -> Team:
+    """A folder's team, for a run in this environment and with this `policy` group."""
+    start = load_team(source, trust)
+    require_fit(start, environment, f"init={source.path}")
+    team = make_team(environment.agents, policy, encoders=list(start.encoders))
+    if _layout(team) != _layout(start):
+        raise SettingError(
+            f"init={source.path}: its team has other networks than policy; leave policy out"
+        )
+    team.networks.load_state_dict(start.networks.state_dict())
     return team
+
+
+def choose_device(
+    settings: RunSettings, recipe: AlgorithmSettings, environment: Environment, team: Team
+) -> torch.device:
+    """`auto` takes a card only for a job that can run there, and should be faster there."""
+    if settings.device == "auto":
+        suits = (
+            isinstance(environment, Game)
+            and not settings.workers
+            and recipe.gains_from_a_card(environment, team, settings.threads or available_threads())
+            and table_bytes(environment) <= MOST_CARD_TABLES
+        )
+        if not suits:
+            return CPU
+    return pick_device(settings.device)
+
+
+def open_engine(
+    settings: RunSettings,
+    environment: Environment,
+    team: Team,
+    device: torch.device,
+    stack: ExitStack,
+) -> Engine:
+    make = SteppedEngine if settings.engine == "batched" else make_engine
+    engine: Engine = make(environment, team, device)
+    stack.callback(engine.close)
+    if settings.workers or settings.ray.address:
+        from evomarl.evolution.workers import spread
+
+        return stack.enter_context(spread(engine, make, settings.workers, settings.ray.address))
+    return engine

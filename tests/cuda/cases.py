@@ -45,10 +45,14 @@ def run_case(overrides, steps=2):
     """The tensors in an algorithm's state after a few steps."""
     with contextlib.ExitStack() as stack:
         experiment = Experiment(
-            config(f"device=cpu env.max_steps=6 budget.episodes=40 {overrides}"), stack
+            config(f"device=cpu env.max_steps=6 budget.episodes=80 {overrides}"), stack
         )
         for _ in range(steps):
-            experiment.algorithm.step()
-        state = [experiment.algorithm.state_dict(), experiment.arena.state_dict()]
+            experiment.step()
+        state = [
+            experiment.algorithm.state_dict(),
+            experiment.incumbent.state_dict(),
+            experiment.meter.env_steps,
+        ]
     leaves = torch.utils._pytree.tree_leaves(state)
     return [torch.as_tensor(leaf) for leaf in leaves if not isinstance(leaf, str | None)]

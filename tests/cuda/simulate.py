@@ -10,13 +10,14 @@ import warnings
 import torch
 from numba.cuda.simulator.kernel import BlockThread
 
-from evomarl.kernels import cuda, kernel
+from evomarl.kernels import cpu, cuda, kernel
 from tests.cuda.cases import CASES, run_case
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "overflow encountered")
     # The simulator's device memory is the host's, and each of its threads is a Python thread.
-    cuda.view, cuda._current_stream, cuda.BLOCK, cuda.WARP = torch.Tensor.numpy, lambda: 0, 8, 4
+    cuda.view, cuda._current_stream, cuda.BLOCK, cuda.WARP = torch.Tensor.numpy, lambda _: 0, 8, 4
+    cuda.scope = cpu.scope
     # No kernel has a barrier, and threads that take turns do not fight over the interpreter.
     start = BlockThread.start
     BlockThread.start = lambda thread: (start(thread), threading.Thread.join(thread))

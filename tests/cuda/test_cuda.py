@@ -15,7 +15,7 @@ from evomarl import machine
 from evomarl.errors import SettingError
 from evomarl.evolution import DifferentialEvolution
 from evomarl.kernels import cpu, cuda, kernel
-from evomarl.kernels.linking import bind, fingerprint
+from evomarl.kernels.linking import fingerprint
 from evomarl.learning import scan
 from tests.cuda.cases import CASES, run_case
 
@@ -50,19 +50,23 @@ def ptx(monkeypatch):
     card, seen = types.SimpleNamespace(compute_capability=(9, 0)), {}
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
 
-    def build(body, rows, arguments):
+    def build(body, rows, arguments, device):
         key = fingerprint(body), numba.typeof(arguments)
         if key not in compiled:
             compiled[key] = cuda.cuda.compile_ptx(
-                cuda.link(body, rows), (numba.int64, key[1]), cc=(9, 0)
+                cuda.link(body, rows), (numba.int64, numba.boolean[::1], key[1]), cc=(9, 0)
             )[0]
         seen[body.__name__] = compiled[key], arguments
-        return lambda count, arguments: [
-            bind(body, {})(item, 0, *arguments) for item in range(count)
-        ]
+
+        def launch(count, arguments):
+            for item in range(count):
+                body(item, 0, *arguments)
+            return -1
+
+        return launch
 
     backend = types.ModuleType("ptx")
-    backend.view, backend.build = cpu.view, build
+    backend.view, backend.scope, backend.build = cpu.view, cpu.scope, build
     monkeypatch.setattr(kernel, "backend_for", lambda tensor: backend)
     monkeypatch.setattr(kernel, "_launchers", {})
     monkeypatch.setattr(scan, "_kernels", scan._kernels.__wrapped__)
@@ -122,7 +126,7 @@ def test_a_generation_never_waits_for_the_device(algo):
         for _ in range(9):
             search.step()
         assert waits.count == 0
-        search.known_return()
+        search.best()
         assert waits.count > 0
 
 

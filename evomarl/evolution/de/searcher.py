@@ -11,7 +11,7 @@ from evotorch import Problem, SolutionBatch
 from evotorch.algorithms.searchalgorithm import SinglePopulationAlgorithmMixin
 from torch import Tensor
 
-from evomarl.algorithm import AlgorithmSettings, Context, Schedule
+from evomarl.algorithm import Context, Schedule
 from evomarl.errors import SettingError
 from evomarl.evolution.de.archive import Archive
 from evomarl.evolution.de.control import Control, reference_weight
@@ -20,7 +20,13 @@ from evomarl.evolution.de.sampling import first_candidates
 from evomarl.evolution.de.selection import copy_rows, decide
 from evomarl.evolution.de.variation import Variation
 from evomarl.evolution.problem import TeamProblem
-from evomarl.evolution.searcher import Searcher, diversity, finite_mean
+from evomarl.evolution.searcher import (
+    MOST_NOMINEES,
+    Searcher,
+    SearchSettings,
+    diversity,
+    finite_mean,
+)
 from evomarl.kernels import Kernel
 from evomarl.kernels.random import derive_seed
 from evomarl.machine import require_memory
@@ -30,8 +36,16 @@ from evomarl.settings import Positive, checking, resolve_size
 STALL_CHECK_EVERY = 10
 
 
-class DESettings(Modules, AlgorithmSettings):
+class DESettings(Modules, SearchSettings):
     bounds: Positive
+
+    def ignored(self) -> dict[str, str]:
+        ignored = {}
+        if self.pbest is not None and self.reference != "pbest":
+            ignored["algo.pbest"] = "algo.reference is not pbest; set algo.pbest=null"
+        if self.horizon is not None and not self.scheduled:
+            ignored["algo.horizon"] = "this variant of DE has no schedule"
+        return ignored
 
     def start(self, context: Context) -> "DifferentialEvolution":
         problem, schedule = (
@@ -153,9 +167,10 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
             self._try_opposites()
             self._shrink()
             self._watch_for_stall()
-        if self._noisy and self._elite.tournament_due(self.problem.arena):
-            centre = self._members.mean(dim=0, keepdim=True)
-            self._elite.hold_tournament(self.problem.arena, torch.cat([centre, self._members]))
+
+    def _favourites(self) -> Tensor:
+        best = self._members[self._order(self._fitness())[:MOST_NOMINEES]]
+        return torch.cat([self._members.mean(dim=0, keepdim=True), best])
 
     def _populate(self) -> None:
         low, high = self._start_bounds
@@ -256,7 +271,10 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         if reason and modules.on_stall == "stop":
             self.stop_reason = reason
         elif reason:
-            self._elite.weights, self._elite.utility = self._best()
+            if self._noisy:
+                self._set_aside(self._favourites()[:2])
+            else:
+                self._elite.offer(self._members, self._fitness())
             self._fresh, self.restarts = True, self.restarts + 1
 
     def _fitness(self) -> Tensor:
@@ -267,11 +285,7 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         return utility.argsort(descending=True, stable=True)
 
     def _best(self) -> tuple[Tensor, Tensor]:
-        return (
-            super()._best()
-            if self._noisy
-            else self._elite.better_of(self._members, self._fitness())
-        )
+        return self._elite.better_of(self._members, self._fitness())
 
     def metrics(self) -> dict[str, float]:
         return {

@@ -76,6 +76,7 @@ def race(contest: Contest, bound: Bound, delta: float, limit: int, share: Share 
     tags, episodes = torch.zeros_like(contest.rivals), torch.zeros_like(contest.rivals)
     sums, squares = (torch.zeros_like(tags, dtype=torch.float64) for _ in range(2))
     lower, upper = sums + least, sums + most
+    slack = 1e-6 * (most - least)  # Returns are sums of rounded rewards.
     # No interval narrower than the range can exist before this, so those rounds go as one.
     first = next(
         (t for t in range(1, limit) if radius(bound, torch.zeros(()), t, 1.0, tests, delta) < 0.5),
@@ -86,15 +87,17 @@ def race(contest: Contest, bound: Bound, delta: float, limit: int, share: Share 
         if not racing.any():
             break
         returns = contest.sample(racing, count, share)
+        sums += returns.sum(dim=-1)
+        squares += returns.square().sum(dim=-1)
+        episodes += count * racing
         low, high = (float(end) for end in returns[racing].aminmax())
-        if low < least - 1e-6 or high > most + 1e-6:
+        if low == -math.inf:  # The budget has run out, or a return was not finite.
+            break
+        if low < least - slack or high > most + slack:
             stray = low if low < least else high
             raise TrainingError(
                 f"a return of {stray:g} lies outside env.return_range [{least:g}, {most:g}]"
             )
-        sums += returns.sum(dim=-1)
-        squares += returns.square().sum(dim=-1)
-        episodes += count * racing
         means = sums / episodes
         deviation = (squares / episodes - means.square()).clamp(min=0).sqrt()
         width = radius(bound, deviation, t, most - least, tests, delta)

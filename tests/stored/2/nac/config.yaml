@@ -1,0 +1,44 @@
+format: 2
+seed: 0
+device: cpu
+engine: auto
+threads: null
+workers: 0
+ray:
+  address: null
+budget:
+  episodes: 200
+  env_steps: null
+  seconds: null
+  target: null
+evaluation:
+  curve_episodes: 4
+  final_episodes: 20
+checkpoint_seconds: 30
+init: null
+trust: false
+env:
+  name: mountain_car
+  _target_: evomarl.envs.mountain_car.mountain_car
+  observation_variance: 0
+  max_steps: 500
+policy:
+  name: linear
+  _target_: evomarl.policies.Network
+  shared: false
+  bias: false
+encoder:
+  name: none
+  _target_: evomarl.learning.encoding.Identity
+noise:
+  name: auto
+  _target_: evomarl.evolution.noise.auto.Auto
+default_budget:
+  episodes: 100000
+  seconds: 60
+algo:
+  name: nac
+  _target_: evomarl.learning.nac.NACSettings
+  episodes: 50
+  sigma: 1
+  divergence: 5
