@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -16,6 +17,7 @@ from benchmarks.timing import HEADER, Ratio, command, medians, rate, train
 from evomarl import machine
 from evomarl.configs import compose
 from evomarl.experiment import Experiment
+from evomarl.runs.folder import RunFolder
 
 RANDOM_GAMES = (
     "predator_prey5x5",
@@ -183,6 +185,26 @@ def cmaes():
         yield Ratio(name, "generations", *medians(ours, stepper(generation)), 2)
 
 
+def sharing():
+    """Two default runs at once, each against one alone."""
+
+    def episodes_per_second(env, count):
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [RunFolder(f"{folder}/{number}") for number in range(count)]
+            line = [sys.executable, "-m", "evomarl", f"env={env}", "budget.seconds=4"]
+            quiet = {"stdout": subprocess.DEVNULL}
+            for process in [
+                subprocess.Popen([*line, f"hydra.run.dir={r.path}"], **quiet) for r in runs
+            ]:
+                process.wait()
+            results = [run.read_json("result.json") for run in runs]
+        return min(result["episodes"] / result["seconds"] for result in results)
+
+    for env in ("switch2", "checkers"):
+        speeds = medians(*(partial(episodes_per_second, env, count) for count in (2, 1)))
+        yield Ratio(f"The slower of two runs on {env}, against one alone", "episodes", *speeds, 0.4)
+
+
 def start_up():
     """Not a ratio: seconds and peak memory of whole commands."""
     with tempfile.TemporaryDirectory() as folder:
@@ -197,7 +219,8 @@ def start_up():
 
 
 SECTIONS = {
-    section.__name__: section for section in (start_up, de, games, vdn, hosted, cmaes, workers)
+    section.__name__: section
+    for section in (start_up, de, games, vdn, hosted, cmaes, workers, sharing)
 }
 
 if __name__ == "__main__":

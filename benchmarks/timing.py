@@ -23,7 +23,7 @@ class Ratio(NamedTuple):
     def row(self):
         ratio = self.ours / self.peer
         verdict = "" if ratio >= self.target else " MISSED"
-        figures = f"{self.ours:,.0f} | {self.peer:,.1f} | {ratio:,.1f}{verdict} | {self.target:,g}"
+        figures = f"{self.ours:,.0f} | {self.peer:,.1f} | {ratio:,.2f}{verdict} | {self.target:,g}"
         return f"| {self.name} | {self.unit} | {figures} | {self.note} |"
 
 
@@ -45,7 +45,7 @@ def medians(*measures, repeats=REPEATS):
 
 
 def train(overrides):
-    """A whole run, logging and checkpoints included."""
+    """A whole run. Its `seconds` are those of training alone."""
     with tempfile.TemporaryDirectory() as folder:
         return evomarl.train("device=cpu", *overrides.split(), run_dir=folder)
 

@@ -1,7 +1,7 @@
 """What a run shows on the screen."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich.console import Console
@@ -15,9 +15,8 @@ def progress_bar() -> Iterator[Callable[[Mapping[str, float], float], None]]:
     """A bar on a terminal, and nothing in a pipe or a log file."""
     console = Console(stderr=True)
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = Progress(*columns, console=console, transient=True)
+    with bar if console.is_terminal else nullcontext():
         task = bar.add_task("starting (the first run of a game compiles it)", total=None)
 
         def show(row: Mapping[str, float], spent: float) -> None:

@@ -68,7 +68,7 @@ for observations in seen:
 def test_interquartile_mean_and_interval_match_scipys():
     values = np.random.default_rng(0).exponential(size=21)
     theirs = stats.bootstrap(
-        [values], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=0
+        [values], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", random_state=0
     )
     assert estimate(values) == pytest.approx(
         (stats.trim_mean(values, 0.25), *theirs.confidence_interval), rel=0.06

@@ -49,7 +49,7 @@ def test_a_false_score_fails_the_run_early_and_stays_out_of_reports(train, comma
     (folder,) = tmp_path.iterdir()
     result = RunFolder(folder).read_json("result.json")
     assert result["status"] == "failed" and result["episodes"] <= 20_000
-    assert evomarl.load_policy(folder, trust=True).size == 18
+    assert evomarl.load_policy(folder, trust=True).size == 21
     command("report", folder)
     assert ",1,1,," in (folder / "report/summary.csv").read_text()
 

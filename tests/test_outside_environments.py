@@ -13,6 +13,7 @@ from tests import samples
 from tests.helpers import GAMES, engine_for, play, saturated
 
 QUICK = "evaluation.final_episodes=5 evaluation.curve_episodes=2"
+TAXI = max(id for id in gymnasium.registry if id.startswith("Taxi"))
 SMALL = {
     "de": "algo.popsize=8",
     "random": "algo.popsize=8",
@@ -64,7 +65,7 @@ def test_discrete_and_continuous_agents_in_one_team(train):
         "algo=nac env=gymnasium env.id=Pendulum-v1 +env.kwargs.g=5 env.max_steps=20",
         "algo=de algo.popsize=8 env=gymnasium env.id=MountainCarContinuous-v0 env.max_steps=20",
         "algo=vdn algo.warm_up=10 env=gymnasium env.id=Acrobot-v1 env.max_steps=20",
-        "algo=iql algo.warm_up=10 env=gymnasium env.id=Taxi-v4 env.max_steps=20",
+        f"algo=iql algo.warm_up=10 env=gymnasium env.id={TAXI} env.max_steps=20",
         "algo=snes algo.popsize=8 env=pettingzoo env.id=mpe2.simple_spread_v4 "
         "+env.kwargs.max_cycles=20",
         "algo=de algo.popsize=8 env=ma_gym env.id=TrafficJunction4-v0 env.max_steps=10",
