@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 import evomarl
-from evomarl import machine
-from evomarl.configs import compose, presets
 from evomarl.errors import EvomarlError
 from evomarl.evolution import DifferentialEvolution
+from evomarl.kernels import machine
+from evomarl.runs.configs import compose, presets
 
 SIZES = (200, 2350, 30_000, 250_000, 1_000_000)
 #: Larger populations only repeat the CPU's rate, and would take most of the five minutes.
@@ -62,8 +62,8 @@ def agree(env, policy, device):
 
 def travels(algo, device):
     """A run starts on the card, goes on on the CPU, and comes back."""
-    from evomarl.resuming import resume
     from evomarl.runs.folder import RunFolder
+    from evomarl.runs.resuming import resume
 
     with tempfile.TemporaryDirectory() as folder:
         settings, episodes = [f"algo={algo}", "budget.seconds=0.3"], []

@@ -5,13 +5,13 @@ import itertools
 import torch
 
 from benchmarks.timing import rate
-from evomarl.configs import compose
+from evomarl.bridges.adapters import make_ma_gym
+from evomarl.bridges.ma_gym_twins import twin, twin_arguments
 from evomarl.envs import Game
-from evomarl.envs.adapters import make_ma_gym
 from evomarl.envs.game import RUNNING
-from evomarl.envs.ma_gym_twins import twin, twin_arguments
-from evomarl.machine import torch_threads
+from evomarl.kernels.machine import torch_threads
 from evomarl.policies import Network, make_team
+from evomarl.runs.configs import compose
 from evomarl.runs.setup import make_environment
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 import evomarl
 from benchmarks.ma_gym_play import plain_rate
 from benchmarks.timing import command
-from evomarl import commands, planning
-from evomarl.configs import presets
+from evomarl.cli import commands, planning
+from evomarl.runs.configs import presets
 from evomarl.runs.folder import RunFolder
 
 HEADER = (

@@ -14,9 +14,9 @@ import evomarl.evolution  # Before EvoTorch, which it quietens.
 from benchmarks.ma_gym_play import plain_rate, real_game
 from benchmarks.plain_vdn import PlainVDN
 from benchmarks.timing import HEADER, Ratio, command, medians, rate, train
-from evomarl import machine
-from evomarl.configs import compose
-from evomarl.experiment import Experiment
+from evomarl.kernels import machine
+from evomarl.runs.configs import compose
+from evomarl.runs.experiment import Experiment
 from evomarl.runs.folder import RunFolder
 
 RANDOM_GAMES = (

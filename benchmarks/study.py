@@ -20,14 +20,15 @@ import yaml
 from scipy import stats
 
 from benchmarks import savings
-from evomarl import planning, sweeps
 from evomarl.analysis.evaluation import evaluate
 from evomarl.analysis.groups import Run, differing, group_by
 from evomarl.analysis.report import write_report
 from evomarl.analysis.saved_run import open_run
 from evomarl.analysis.statistics import estimate, on_grid
-from evomarl.configs import CONF_DIR, presets
+from evomarl.cli import planning
+from evomarl.runs import sweeps
 from evomarl.runs.budget import meets
+from evomarl.runs.configs import CONF_DIR, presets
 from evomarl.runs.folder import RunFolder
 
 

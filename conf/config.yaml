@@ -46,7 +46,7 @@ hydra:
     subdir: ${hydra.job.num}
   callbacks:
     plan:
-      _target_: evomarl.planning.PlanSweep
+      _target_: evomarl.cli.planning.PlanSweep
   help:
     template: |
       Evolve, or train, a team of agents.

@@ -5,9 +5,9 @@ import sys
 def main() -> int:
     """The command. It imports from the current folder only what a setting names."""
     os.environ["PYTHONSAFEPATH"] = "1"  # For the processes that it starts.
-    from evomarl import cli
+    from evomarl.cli.main import main as run
 
-    return cli.main()
+    return run()
 
 
 if __name__ == "__main__":

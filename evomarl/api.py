@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evomarl import experiment
-from evomarl.configs import as_overrides, compose, compose_with_folder
 from evomarl.envs import Environment
-from evomarl.machine import pick_device
+from evomarl.kernels.machine import pick_device
 from evomarl.policies import Team, make_team
 from evomarl.rollout import Arena, make_engine
+from evomarl.runs import experiment
+from evomarl.runs.configs import as_overrides, compose, compose_with_folder
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.overrides import settle
 from evomarl.runs.saved_team import load_team
@@ -66,13 +66,13 @@ def make_problem(
 
 def parallel_env(name: str, render_mode: str | None = None, **options: Any) -> Any:
     """A built-in game as a PettingZoo ParallelEnv."""
-    from evomarl.envs.parallel import ParallelGame
+    from evomarl.bridges.parallel import ParallelGame
 
     return ParallelGame(make_env(name, **options), render_mode)
 
 
 def gymnasium_env(name: str, render_mode: str | None = None, **options: Any) -> Any:
     """A built-in game with one agent, as a Gymnasium Env."""
-    from evomarl.envs.exports import GymnasiumGame
+    from evomarl.bridges.exports import GymnasiumGame
 
     return GymnasiumGame(make_env(name, **options), render_mode)

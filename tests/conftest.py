@@ -47,7 +47,7 @@ def cli(tmp_path):
 @pytest.fixture
 def command(monkeypatch, capsys):
     """A sub-command in this process. Gives its exit status and all that it printed."""
-    from evomarl.cli import main
+    from evomarl.cli.main import main
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["evomarl", *map(str, words)])

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import torch
 
-from evomarl.configs import compose, presets
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 from evomarl.policies import make_team
 from evomarl.rollout import make_engine
+from evomarl.runs.configs import compose, presets
 from evomarl.runs.setup import make_environment
 
 OUTSIDE = ("gymnasium", "pettingzoo", "ma_gym", "custom")

@@ -68,7 +68,10 @@ for observations in seen:
 def test_interquartile_mean_and_interval_match_scipys():
     values = np.random.default_rng(0).exponential(size=21)
     theirs = stats.bootstrap(
-        [values], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", random_state=0
+        [values],
+        lambda x, axis: stats.trim_mean(x, 0.25, axis),
+        method="percentile",
+        random_state=0,
     )
     assert estimate(values) == pytest.approx(
         (stats.trim_mean(values, 0.25), *theirs.confidence_interval), rel=0.06
@@ -135,7 +138,7 @@ def test_solve_prints_the_optimum_and_refuses_what_it_cannot_do(command):
 def test_the_solvers_shortcuts_change_nothing():
     import dataclasses
 
-    from evomarl.envs.solver import Solver
+    from evomarl.learning.solver import Solver
 
     for name, steps in (("switch2", 9), ("switch2", 20), ("checkers", 7)):
         game = evomarl.make_env(name, max_steps=steps)

@@ -8,9 +8,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import evomarl
-from evomarl import experiment
 from evomarl.analysis.groups import Run
 from evomarl.errors import EvomarlError
+from evomarl.runs import experiment
 from evomarl.runs.folder import RunFolder
 from tests import mistakes
 from tests.helpers import config, contents, paid

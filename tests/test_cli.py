@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import evomarl
-from evomarl.configs import GROUPS, compose, presets
 from evomarl.errors import SettingError
+from evomarl.runs.configs import GROUPS, compose, presets
 from evomarl.runs.folder import RunFolder
 from evomarl.settings import build
 from tests.helpers import OUTSIDE
@@ -140,7 +140,8 @@ def test_a_sweep_reports_failures_and_finishes_the_rest(cli, tmp_path, launcher,
 
 
 def test_resume_runs_the_jobs_that_a_sweep_never_started(command, tmp_path):
-    from evomarl import planning, sweeps
+    from evomarl.cli import planning
+    from evomarl.runs import sweeps
 
     plan = planning.expand(["seed=0,1", "budget.episodes=400"])
     sweeps.write_plan(RunFolder(tmp_path), {str(n): job for n, job in enumerate(plan)})
@@ -159,7 +160,7 @@ def test_a_built_wheel_runs_outside_the_checkout(tmp_path, pytestconfig):
 
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=pytestconfig.rootpath)
     python("-m", "zipfile", "-e", next(tmp_path.glob("*.whl")), tmp_path / "site")
-    code = "import evomarl.configs as c; print(c.CONF_DIR)"
+    code = "import evomarl.runs.configs as c; print(c.CONF_DIR)"
     assert str(tmp_path) in python("-c", code, cwd=tmp_path / "site").stdout
     assert (tmp_path / "site/evomarl/analysis/report.html").exists()
     assert (

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import evomarl
-from evomarl.envs.batch import GameBatch
 from evomarl.envs.game import TERMINATED
+from evomarl.envs.stepping.batch import GameBatch
 from evomarl.envs.swimmer import accelerations
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 
 
 def test_mountain_car_has_gymnasiums_dynamics():

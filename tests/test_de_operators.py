@@ -20,7 +20,7 @@ from evomarl.evolution.de.corrections import correction
 from evomarl.evolution.de.modules import Correction, Modules
 from evomarl.evolution.de.sampling import first_candidates
 from evomarl.evolution.de.variation import Variation
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evomarl
-from evomarl.configs import presets
+from evomarl.bridges.ma_gym_twins import twin
 from evomarl.envs.checkers import APPLES, FOOD
-from evomarl.envs.ma_gym_twins import twin
 from evomarl.evolution import DifferentialEvolution
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 from evomarl.policies import make_team
 from evomarl.rollout import Meter, make_engine
 from evomarl.rollout.stepped import SteppedEngine
+from evomarl.runs.configs import presets
 from evomarl.settings import build
 from tests.helpers import GAMES, config, engine_for, game_and_team, play, saturated
 

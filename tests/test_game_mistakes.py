@@ -10,7 +10,7 @@ import torch
 import evomarl
 from evomarl.errors import EvomarlError
 from evomarl.kernels import Kernel
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 from evomarl.rollout.stepped import SteppedEngine
 from evomarl.runs.folder import RunFolder
 from tests.helpers import contents, custom, engine_for, play

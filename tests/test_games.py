@@ -7,13 +7,13 @@ import pytest
 import torch
 from scipy import stats
 
-from evomarl.envs.adapters import make_ma_gym
-from evomarl.envs.batch import GameBatch
+from evomarl.bridges.adapters import make_ma_gym
+from evomarl.bridges.ma_gym_twins import compress, twin_arguments
 from evomarl.envs.game import TERMINATED, TRUNCATED
-from evomarl.envs.ma_gym_twins import compress, twin_arguments
-from evomarl.envs.solver import Solver
+from evomarl.envs.stepping.batch import GameBatch
+from evomarl.kernels.machine import CPU
 from evomarl.kernels.random import below, start_stream, uniform
-from evomarl.machine import CPU
+from evomarl.learning.solver import Solver
 from tests.helpers import MA_GYM_GAMES, config, game_and_team
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")

@@ -11,8 +11,8 @@ from pathlib import Path
 import numba
 import pytest
 
-from evomarl import machine
 from evomarl.errors import SettingError
+from evomarl.kernels import machine
 
 COMMAND = Path(sys.executable).with_name("evomarl")
 FORKING = """
@@ -94,8 +94,8 @@ def test_a_containers_limits_are_obeyed(train, tmp_path_factory, monkeypatch, me
     for name, text in {"self": membership, **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(f"{text}\n")
-    monkeypatch.setattr("evomarl.quotas.MEMBERSHIP", root / "self")
-    monkeypatch.setattr("evomarl.quotas.CGROUPS", root)
+    monkeypatch.setattr("evomarl.kernels.quotas.MEMBERSHIP", root / "self")
+    monkeypatch.setattr("evomarl.kernels.quotas.CGROUPS", root)
     assert train("budget.episodes=200")["threads"] == 1
     with pytest.raises(SettingError, match=r"needs 1\.\d GB on cpu, and 0\.5 GB are free"):
         train("algo.popsize=1500000 budget.episodes=1")

@@ -123,7 +123,7 @@ def test_errors_name_the_environment(train, settings, error, message):
 def test_missing_packages_give_their_install_commands(monkeypatch):
     monkeypatch.setitem(sys.modules, "ma_gym", None)
     monkeypatch.setitem(sys.modules, "pettingzoo", None)
-    monkeypatch.delitem(sys.modules, "evomarl.envs.parallel", raising=False)
+    monkeypatch.delitem(sys.modules, "evomarl.bridges.parallel", raising=False)
     with pytest.raises(SettingError, match="pip install --no-deps ma-gym"):
         evomarl.make_env("ma_gym", id="Checkers-v0")
     with pytest.raises(SettingError, match=r"pip install .*\[pettingzoo\]"):

@@ -7,14 +7,14 @@ import torch
 import evomarl
 from evomarl.envs.game import TERMINATED, TRUNCATED
 from evomarl.errors import SettingError, TrainingError
-from evomarl.experiment import Experiment
+from evomarl.kernels.machine import CPU
 from evomarl.learning import sequences
 from evomarl.learning.adam import Adam
 from evomarl.learning.mixers import Monotonic
 from evomarl.learning.q_learning import QLearner
 from evomarl.learning.replay import Chunks, Replay
-from evomarl.machine import CPU
 from evomarl.rollout import Outcomes, Trajectories
+from evomarl.runs.experiment import Experiment
 from evomarl.runs.folder import RunFolder
 from evomarl.spaces import AgentSpace
 from tests.helpers import config, game_and_team

@@ -11,9 +11,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import evomarl
-from evomarl import experiment, resuming
-from evomarl.configs import presets
 from evomarl.errors import SettingError, StoredFileError, TrainingError
+from evomarl.runs import experiment, resuming
+from evomarl.runs.configs import presets
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.migrations import FORMAT
 from tests.helpers import config

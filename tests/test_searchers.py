@@ -12,7 +12,7 @@ from evomarl.analysis.evaluation import evaluate
 from evomarl.analysis.saved_run import open_run
 from evomarl.evolution.cells import Cells
 from evomarl.evolution.cmaes import RacedCMAES
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 from evomarl.runs.folder import RunFolder
 
 

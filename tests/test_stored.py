@@ -8,7 +8,7 @@ import torch
 
 import evomarl
 from evomarl.errors import StoredFileError
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 from evomarl.rollout import Arena, make_engine
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.migrations import FORMAT

@@ -8,8 +8,8 @@ import ray
 import torch
 
 import evomarl
-from evomarl.evolution.workers import _start_private_ray, spread
 from evomarl.rollout import make_engine
+from evomarl.rollout.workers import _start_private_ray, spread
 from tests.helpers import engine_for, play, saturated
 
 

@@ -1,6 +1,6 @@
 # Any Gymnasium environment, as in env.id=CartPole-v1.
 name: gymnasium
-_target_: evomarl.envs.adapters.hosted
+_target_: evomarl.bridges.adapters.hosted
 library: gymnasium
 id: ???
 kwargs: {}  # for its constructor, as in +env.kwargs.g=9.81

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from evomarl.analysis.saved_run import SavedRun
+from evomarl.bridges.ma_gym_twins import twin
 from evomarl.envs import Environment
-from evomarl.envs.ma_gym_twins import twin
 from evomarl.policies import Team
 from evomarl.runs.baselines import idle_scores
 from evomarl.runs.scoring import Score, episode_count, final_score

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from evomarl import wording
 from evomarl.analysis.groups import AXES, Run
 from evomarl.analysis.statistics import estimate, on_grid
+from evomarl.runs import wording
 
 AXIS_TITLES = {"episodes": "episodes", "env_steps": "environment steps", "seconds": "seconds"}
 MILESTONE_STYLES = (":", "--", "-.", (0, (8, 3)), (0, (4, 1, 1, 1, 1, 1)))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from evomarl.configs import GROUPS, flatten
 from evomarl.errors import StoredFileError
 from evomarl.runs import folder as files
 from evomarl.runs.budget import LIMITS, meets
+from evomarl.runs.configs import GROUPS, flatten
 from evomarl.runs.folder import RunFolder
 
 #: Settings that do not make a run another experiment, or that count through what they led to.

@@ -7,14 +7,14 @@ import torch
 
 from evomarl.analysis.saved_run import SavedRun
 from evomarl.envs import Game
-from evomarl.envs.batch import GameBatch
-from evomarl.envs.driver import RETURN
 from evomarl.envs.game import REWARD_UNITS
 from evomarl.envs.picture import render
+from evomarl.envs.stepping.batch import GameBatch
+from evomarl.envs.stepping.driver import RETURN
 from evomarl.errors import SettingError
-from evomarl.machine import CPU
+from evomarl.kernels.machine import CPU
 from evomarl.runs.folder import write_together
-from evomarl.wording import figure
+from evomarl.runs.wording import figure
 
 MARK = "evomarl replay"
 MOST_FRAMES, SECONDS, LAST_FRAME_MS = 250, 10, 2000

@@ -11,16 +11,16 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from evomarl import sweeps, wording
 from evomarl.analysis import figures
 from evomarl.analysis.evaluation import idle_returns
 from evomarl.analysis.groups import Run, differing, group_by, settle_conditions, without_repeats
 from evomarl.analysis.saved_run import open_run
 from evomarl.analysis.statistics import estimate
-from evomarl.configs import GROUPS
 from evomarl.errors import EvomarlError, SettingError
 from evomarl.runs import folder as files
+from evomarl.runs import sweeps, wording
 from evomarl.runs.budget import meets
+from evomarl.runs.configs import GROUPS
 from evomarl.runs.folder import RunFolder, write_together, writing
 from evomarl.runs.scoring import Score
 

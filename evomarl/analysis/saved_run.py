@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from evomarl.configs import Config, merged
 from evomarl.envs import Environment
 from evomarl.errors import StoredFileError
 from evomarl.policies import Team
+from evomarl.runs.configs import Config, merged
 from evomarl.runs.folder import CONFIG, RunFolder
 from evomarl.runs.saved_team import load_team
 from evomarl.runs.setup import make_environment, require_fit

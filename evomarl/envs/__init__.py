@@ -1,4 +1,4 @@
-"""Games whose rules are compiled, and adapters for plain Python environments."""
+"""The Game contract, and one file of rules for each built-in game."""
 
 from evomarl.envs.game import Environment, Game, emit
 

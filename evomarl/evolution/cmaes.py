@@ -13,8 +13,8 @@ from evomarl.errors import SettingError
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
 from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import require_memory
 from evomarl.settings import Count, Positive, Size, resolve_size
 
 #: Above this many weights, `covariance=auto` keeps only the diagonal.

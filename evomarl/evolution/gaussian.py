@@ -11,8 +11,8 @@ from evomarl.errors import SettingError
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
 from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import require_memory
 from evomarl.settings import Positive, Size, resolve_size
 
 #: With all scores tied, the spread drifts without limit, and would overflow in the end.

@@ -18,9 +18,9 @@ from evomarl.evolution.de.variation import Variation
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, diversity, finite_mean
 from evomarl.kernels import Kernel, lane_count, thread
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below, either_side, start_stream, uniform32
-from evomarl.machine import require_memory
 from evomarl.policies import Team
 from evomarl.rollout import Outcomes
 from evomarl.settings import Count, NonNegative, Positive, Probability, Repeats, resolve

@@ -8,9 +8,9 @@ from evomarl.algorithm import Context
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, diversity, finite_mean
 from evomarl.kernels import Kernel, lane_count, thread
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import column_uniform, either_side, next_bits, start_stream
-from evomarl.machine import require_memory
 from evomarl.settings import Positive, Size, resolve_size
 
 #: On a random game, this many of each generation go on to the next tournament.

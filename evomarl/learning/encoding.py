@@ -7,9 +7,9 @@ from torch import Tensor
 
 from evomarl.envs import Environment
 from evomarl.errors import SettingError
+from evomarl.kernels.machine import CPU, require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.learning.adam import Adam
-from evomarl.machine import CPU, require_memory
 from evomarl.policies import LINEAR, Architecture, Network, make_team
 from evomarl.policies.encoder import Encoder
 from evomarl.policies.network import Width, split_weights

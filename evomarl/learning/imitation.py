@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from evomarl.algorithm import AlgorithmSettings, Context
-from evomarl.envs.batch import GameBatch
-from evomarl.envs.solver import Plan, Solver
+from evomarl.envs.stepping.batch import GameBatch
 from evomarl.learning.adam import Adam
 from evomarl.learning.sequences import sequence_scores
+from evomarl.learning.solver import Plan, Solver
 from evomarl.settings import Count, Positive, Whole
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from evomarl.algorithm import AlgorithmSettings, Context
 from evomarl.errors import SettingError, TrainingError
-from evomarl.machine import require_memory
+from evomarl.kernels.machine import require_memory
 from evomarl.policies import Network
 from evomarl.rollout import Outcomes, Trajectories
 from evomarl.settings import Count, Positive

@@ -9,12 +9,12 @@ from torch import Tensor
 from evomarl.algorithm import AlgorithmSettings, Context
 from evomarl.envs import Environment
 from evomarl.errors import SettingError, TrainingError
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.learning.adam import Adam
 from evomarl.learning.mixers import MIXERS
 from evomarl.learning.replay import Chunks, Replay
 from evomarl.learning.sequences import sequence_scores
-from evomarl.machine import require_memory
 from evomarl.policies import Team
 from evomarl.settings import Count, Positive, Probability, Size, Whole
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from evomarl.envs.game import TERMINATED
-from evomarl.machine import require_memory
+from evomarl.kernels.machine import require_memory
 from evomarl.rollout import Outcomes, Trajectories
 from evomarl.spaces import Spaces
 

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from evomarl.machine import CPU, require_memory
+from evomarl.kernels.machine import CPU, require_memory
 from evomarl.settings import Count, Settings
 
 #: Scores this close to the best are tied, and a tie goes to the first action. Float64 sums in

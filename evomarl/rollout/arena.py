@@ -8,8 +8,8 @@ from torch import Tensor
 
 from evomarl.envs import Environment, Game
 from evomarl.errors import SettingError
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import require_memory
 from evomarl.policies import Team
 from evomarl.rollout.engine import Engine, Outcomes, Trajectories
 from evomarl.rollout.fused import MOST_CARD_TABLES, FusedEngine, scratch_fits_a_card, table_bytes

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from evomarl.envs import Game
-from evomarl.envs.driver import (
+from evomarl.envs.game import REWARD_UNITS, RUNNING
+from evomarl.envs.stepping.driver import (
     EARNINGS,
     LANDMARK_NOTES,
     LANDMARKS,
@@ -17,7 +18,6 @@ from evomarl.envs.driver import (
     make_driver,
     state_dtype,
 )
-from evomarl.envs.game import REWARD_UNITS, RUNNING
 from evomarl.errors import SettingError
 from evomarl.kernels import Kernel, coalesced, thread
 from evomarl.kernels.linking import reachable

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from evomarl.envs.batch import EpisodeBatch
+from evomarl.envs.stepping.batch import EpisodeBatch
 from evomarl.policies import Team
 from evomarl.rollout.engine import Trajectories
 from evomarl.spaces import action_columns

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
+from evomarl.bridges.hosted import Hosted, HostedBatch
 from evomarl.envs import Environment, Game
-from evomarl.envs.batch import EpisodeBatch, GameBatch
-from evomarl.envs.driver import can_skip_cycles
 from evomarl.envs.game import REWARD_UNITS
-from evomarl.envs.hosted import Hosted, HostedBatch
+from evomarl.envs.stepping.batch import EpisodeBatch, GameBatch
+from evomarl.envs.stepping.driver import can_skip_cycles
+from evomarl.kernels.machine import torch_threads
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import torch_threads
 from evomarl.policies import Network, Team
 from evomarl.policies.team import Memory, settle
 from evomarl.rollout.engine import Engine, Outcomes, Trajectories

@@ -1,1 +1,1 @@
-"""A run's folder, budget and logs."""
+"""A run from start to end: its config, the loop, its checks and files; and sweeps of many."""

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from evomarl.envs import Environment, Game
-from evomarl.envs.batch import EpisodeBatch
 from evomarl.envs.game import REWARD_UNITS, RUNNING
+from evomarl.envs.stepping.batch import EpisodeBatch
+from evomarl.kernels.machine import CPU
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import CPU
 from evomarl.policies.team import choose
 from evomarl.rollout.stepped import open_batch
 from evomarl.runs.scoring import MOST_STEPS_UNSKIPPED, Score

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import yaml
 
-from evomarl.configs import Config
 from evomarl.errors import StoredFileError
+from evomarl.runs.configs import Config
 from evomarl.runs.migrations import FORMAT, migrate
 
 CONFIG, RESULT, PROGRESS = "config.yaml", "result.json", "progress.csv"

@@ -13,10 +13,10 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from evomarl.configs import flatten
+from evomarl.runs.configs import flatten
 from evomarl.runs.folder import EVENTS, PROGRESS, Row, RunFolder, writing
 from evomarl.runs.migrations import FORMAT
-from evomarl.wording import BASELINE_NAMES
+from evomarl.runs.wording import BASELINE_NAMES
 
 FLUSH_SECONDS = 1.0
 

@@ -17,6 +17,8 @@ def _config_1(config: Content, _: Callable[[], Content]) -> None:
         algo.pop("validation_episodes", None)
     if isinstance(env := config.get("env"), dict) and "library" in env:
         env["only_a_cap"] = True
+        if env.get("_target_") == "evomarl.envs.adapters.hosted":
+            env["_target_"] = "evomarl.bridges.adapters.hosted"
 
 
 def _checkpoint_1(checkpoint: Content, read_config: Callable[[], Content]) -> None:

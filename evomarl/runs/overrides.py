@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from evomarl.configs import Config
 from evomarl.errors import SettingError
 from evomarl.policies.team import unused_settings
+from evomarl.runs.configs import Config
 from evomarl.runs.folder import CONFIG, POLICY, RunFolder
 from evomarl.runs.setup import RunSettings, make_recipe
 from evomarl.runs.trust import require_trust

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from evomarl import wording
-from evomarl.configs import Config
 from evomarl.errors import StoredFileError
 from evomarl.runs import folder as files
+from evomarl.runs import wording
+from evomarl.runs.configs import Config
 from evomarl.runs.folder import Row, RunFolder
 from evomarl.runs.log import Log
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evomarl.bridges.hosted import Hosted
 from evomarl.envs import Game
-from evomarl.envs.driver import state_dtype
-from evomarl.envs.hosted import Hosted
-from evomarl.envs.trial import play_plainly
+from evomarl.envs.stepping.driver import state_dtype
+from evomarl.envs.stepping.trial import play_plainly
 from evomarl.errors import MismatchError, RulesError, TrainingError
 from evomarl.kernels.random import derive_seed
 from evomarl.rollout import Arena, Outcomes

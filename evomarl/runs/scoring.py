@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from evomarl.bridges.hosted import Hosted
 from evomarl.envs import Environment
-from evomarl.envs.hosted import Hosted
+from evomarl.kernels.machine import CPU
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import CPU
 from evomarl.policies import Team
 from evomarl.rollout import Engine, Outcomes
 from evomarl.rollout.stepped import SteppedEngine

@@ -8,16 +8,16 @@ import torch
 from pydantic import Field
 
 from evomarl.algorithm import AlgorithmSettings
-from evomarl.configs import GROUPS, built_in_targets
 from evomarl.envs import Environment, Game
-from evomarl.envs.trial import try_out
+from evomarl.envs.stepping.trial import try_out
 from evomarl.errors import SettingError
-from evomarl.machine import CPU, available_threads, pick_device
+from evomarl.kernels.machine import CPU, available_threads, pick_device
 from evomarl.policies import Team, make_team
 from evomarl.rollout import Engine, make_engine
 from evomarl.rollout.fused import MOST_CARD_TABLES, table_bytes
 from evomarl.rollout.stepped import SteppedEngine
 from evomarl.runs.budget import Budget
+from evomarl.runs.configs import GROUPS, built_in_targets
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.saved_team import load_team
 from evomarl.settings import Count, Positive, Repeats, Settings, Whole, build, checking
@@ -149,7 +149,7 @@ def open_engine(
     engine: Engine = make(environment, team, device)
     stack.callback(engine.close)
     if settings.workers or settings.ray.address:
-        from evomarl.evolution.workers import spread
+        from evomarl.rollout.workers import spread
 
         return stack.enter_context(spread(engine, make, settings.workers, settings.ray.address))
     return engine

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evomarl.configs import built_in_targets
 from evomarl.errors import StoredFileError
+from evomarl.runs.configs import built_in_targets
 
 
 def require_trust(config: Mapping[str, Any], source: Path, trust: bool) -> None:

@@ -4,8 +4,8 @@ import contextlib
 
 import torch
 
-from evomarl.configs import presets
-from evomarl.experiment import Experiment
+from evomarl.runs.configs import presets
+from evomarl.runs.experiment import Experiment
 from tests.helpers import GAMES, config
 
 TINY_Q = (

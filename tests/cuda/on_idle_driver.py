@@ -16,8 +16,8 @@ import numpy as np
 import torch
 
 from evomarl.errors import SettingError
-from evomarl.experiment import Experiment
 from evomarl.kernels import cpu, kernel
+from evomarl.runs.experiment import Experiment
 from tests.helpers import config, custom
 
 vars(np).pop("row_stack", None)  # As in NumPy 2.5.

@@ -15,8 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 
-from evomarl import machine
-from evomarl.kernels import cpu, kernel
+from evomarl.kernels import cpu, kernel, machine
 
 CARD = torch.device("cuda", 0)
 MAY_INDEX_FROM_THE_HOST = ("index", "index_put_", "_index_put_impl_")

@@ -11,10 +11,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import evomarl
-from evomarl import machine
 from evomarl.errors import SettingError
 from evomarl.evolution import DifferentialEvolution
-from evomarl.kernels import cpu, cuda, kernel
+from evomarl.kernels import cpu, cuda, kernel, machine
 from evomarl.kernels.linking import fingerprint
 from evomarl.learning import scan
 from tests.cuda.cases import CASES, run_case

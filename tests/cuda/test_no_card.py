@@ -10,8 +10,8 @@ import pytest
 
 import evomarl
 import evomarl.evolution  # It must see the real torch.Generator.
-from evomarl import machine
 from evomarl.errors import SettingError
+from evomarl.kernels import machine
 from tests.cuda.cases import ALGORITHMS
 from tests.cuda.pretend_card import pretend_card
 from tests.helpers import config, custom, game_and_team

@@ -28,8 +28,8 @@ from evomarl.evolution.searcher import (
     finite_mean,
 )
 from evomarl.kernels import Kernel
+from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
-from evomarl.machine import require_memory
 from evomarl.settings import Positive, checking, resolve_size
 
 #: Looking for a stall waits for the device, so it is done only once in this many generations.

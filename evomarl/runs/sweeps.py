@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evomarl.configs import Config, compose, merged
 from evomarl.errors import SettingError, StoredFileError
 from evomarl.runs import folder as files
 from evomarl.runs import signals
+from evomarl.runs.configs import Config, compose, merged
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
 
@@ -46,7 +46,7 @@ class Job(NamedTuple):
         try:
             if signals.stop_request() or not needs_work(self.folder, changes):
                 return None
-            from evomarl.resuming import resume
+            from evomarl.runs.resuming import resume
 
             result = resume(changed(self._config(trust), changes), self.folder, trust)
         except Exception as error:  # One job's failure must not stop the others.

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from evomarl.wording import describe_baselines, describe_return, figure, warnings
+from evomarl.runs.wording import describe_baselines, describe_return, figure, warnings
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evomarl.envs.driver import TOTALS, make_driver
 from evomarl.envs.game import RUNNING, Game
+from evomarl.envs.stepping.driver import TOTALS, make_driver
 from evomarl.errors import RulesError
 from evomarl.kernels.linking import locate, reachable
 from evomarl.kernels.primitives import Function

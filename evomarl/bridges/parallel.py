@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evomarl.envs.exports import OneEpisode
+from evomarl.bridges.exports import OneEpisode
 from evomarl.envs.game import Environment
 from evomarl.errors import SettingError
 from evomarl.spaces import agent_name

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from evomarl.bridges.hosted import Hosted, Turn
 from evomarl.envs.game import RUNNING, TERMINATED, TRUNCATED, StepLimit
-from evomarl.envs.hosted import Hosted, Turn
 from evomarl.errors import EvomarlError, SettingError
 from evomarl.settings import Real, find_users_modules
 from evomarl.spaces import MASK_KEY, AgentSpace, Part

@@ -25,8 +25,8 @@ from evomarl.errors import SettingError
 Config = dict[str, Any]
 
 # A wheel carries the folder inside the package; a checkout has it beside the package.
-_PACKAGED = Path(__file__).parent / "conf"
-CONF_DIR = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parent.parent / "conf"
+_PACKAGED = Path(__file__).parents[1] / "conf"
+CONF_DIR = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf"
 GROUPS = ("env", "policy", "encoder", "noise", "algo")
 
 # Runs that start in the same second must not share a folder.

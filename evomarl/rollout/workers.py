@@ -17,8 +17,8 @@ import torch
 from evotorch import Problem
 from torch import Tensor
 
-from evomarl import machine
 from evomarl.errors import EvomarlError, SettingError, TrainingError
+from evomarl.kernels import machine
 from evomarl.rollout import Engine, Outcomes, Trajectories
 
 #: Pieces per worker, so that one that draws short episodes can take on more.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from evomarl.envs.adapters import MaGymAdapter, hosted
-from evomarl.envs.hosted import Hosted, Turn
+from evomarl.bridges.adapters import MaGymAdapter, hosted
+from evomarl.bridges.hosted import Hosted, Turn
 from evomarl.errors import SettingError
 
 # Options keep ma-gym's names, so any id of a game serves once they are all passed in.

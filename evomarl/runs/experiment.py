@@ -14,16 +14,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from evomarl import machine
 from evomarl.algorithm import Context
-from evomarl.configs import Config
-from evomarl.envs.hosted import Hosted
+from evomarl.bridges.hosted import Hosted
 from evomarl.errors import MismatchError, RulesError, TrainingError
+from evomarl.kernels import machine
 from evomarl.policies import Team, make_team
 from evomarl.rollout import Arena, Incumbent, Meter
 from evomarl.runs import folder as files
 from evomarl.runs import setup, signals
 from evomarl.runs.budget import TrainingClock, meets
+from evomarl.runs.configs import Config
 from evomarl.runs.folder import Row, RunFolder
 from evomarl.runs.records import Records
 from evomarl.runs.referee import Referee

@@ -6,9 +6,9 @@ import gymnasium
 import numpy as np
 import torch
 
-from evomarl.envs.batch import GameBatch
 from evomarl.envs.game import TERMINATED, TRUNCATED, Environment, Game
 from evomarl.envs.picture import render
+from evomarl.envs.stepping.batch import GameBatch
 from evomarl.errors import SettingError
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from evomarl.envs.batch import GameBatch
-from evomarl.envs.driver import EARNINGS, RETURN, TOTALS, make_driver
 from evomarl.envs.game import REWARD_UNITS, RUNNING, Environment, Game
+from evomarl.envs.stepping.batch import GameBatch
+from evomarl.envs.stepping.driver import EARNINGS, RETURN, TOTALS, make_driver
 from evomarl.errors import SettingError
 from evomarl.kernels import Kernel, thread
 from evomarl.kernels.primitives import Array

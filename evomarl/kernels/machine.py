@@ -12,9 +12,8 @@ import numba
 import psutil
 import torch
 
-from evomarl import quotas
 from evomarl.errors import SettingError
-from evomarl.kernels import cpu
+from evomarl.kernels import cpu, quotas
 
 CPU = torch.device("cpu")
 #: Linux counts a core's time in hundredths of a second, so a shorter look would be mostly noise.

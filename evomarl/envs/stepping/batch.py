@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from evomarl.envs.driver import LANDMARK_NOTES, LANDMARKS, TOTALS, make_driver, state_dtype
 from evomarl.envs.game import RUNNING, Game
+from evomarl.envs.stepping.driver import LANDMARK_NOTES, LANDMARKS, TOTALS, make_driver, state_dtype
 from evomarl.kernels import Kernel, thread
 from evomarl.kernels.primitives import Array
 

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from evomarl.configs import Config
 from evomarl.errors import SettingError, StoredFileError
-from evomarl.experiment import Experiment, Result, Watcher
 from evomarl.runs import folder as files
+from evomarl.runs.configs import Config
+from evomarl.runs.experiment import Experiment, Result, Watcher
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.saved_team import load_team
 from evomarl.runs.trust import require_trust

@@ -14,10 +14,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, flag_override
 
-from evomarl import sweeps
-from evomarl.configs import Config, one_line_errors, plain, require_unshadowed
 from evomarl.errors import EvomarlError, SettingError, StoredFileError
 from evomarl.runs import folder as files
+from evomarl.runs import sweeps
+from evomarl.runs.configs import Config, one_line_errors, plain, require_unshadowed
 from evomarl.runs.folder import RunFolder
 
 

@@ -13,10 +13,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from evomarl import planning, sweeps
-from evomarl.configs import CONF_DIR, one_line_errors, plain, require_unshadowed
+from evomarl.cli import planning
 from evomarl.errors import EvomarlError, SettingError
-from evomarl.runs import signals
+from evomarl.runs import signals, sweeps
+from evomarl.runs.configs import CONF_DIR, one_line_errors, plain, require_unshadowed
 from evomarl.runs.folder import CONFIG, RESULT, RunFolder
 
 COMMANDS = ("resume", "evaluate", "replay", "export", "report", "solve")
@@ -34,7 +34,8 @@ def _job(composed: DictConfig) -> None:
     folder = RunFolder(runtime.runtime.output_dir)
     try:
         require_unshadowed(runtime)
-        from evomarl import console, experiment
+        from evomarl.cli import console
+        from evomarl.runs import experiment
         from evomarl.runs.overrides import settle
 
         config = settle(plain(composed), runtime.overrides.task)
@@ -51,7 +52,7 @@ def _job(composed: DictConfig) -> None:
 
 def _sweep_job(composed: DictConfig, runtime: HydraConf) -> None:
     """A job that fails lets the others go on, and is named at the end."""
-    from evomarl import console
+    from evomarl.cli import console
 
     folder, config = RunFolder(runtime.runtime.output_dir), plain(composed)
     job = sweeps.Job(folder, list(runtime.overrides.task), config, typed=True)
@@ -78,7 +79,7 @@ def _train() -> int:
 def _sub_command(name: str, words: list[str]) -> int:
     import pydantic
 
-    from evomarl import commands
+    from evomarl.cli import commands
     from evomarl.settings import checking
 
     command = getattr(commands, name)

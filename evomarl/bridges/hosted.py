@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evomarl.envs.batch import EpisodeBatch
-from evomarl.envs.driver import TOTALS
 from evomarl.envs.game import RUNNING, TRUNCATED, Environment, in_units
+from evomarl.envs.stepping.batch import EpisodeBatch
+from evomarl.envs.stepping.driver import TOTALS
 from evomarl.errors import EvomarlError, SettingError, TrainingError
 from evomarl.kernels.random import derive_seed
 from evomarl.spaces import action_columns, action_mask

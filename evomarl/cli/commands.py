@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from evomarl import sweeps
 from evomarl.runs import folder as files
+from evomarl.runs import sweeps
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
+from evomarl.runs.wording import describe_return, figure
 from evomarl.settings import Count, Real, Repeats, Whole
-from evomarl.wording import describe_return, figure
 
 
 def _output(asked: Path | None, usual: Path, mark: str) -> Path:
@@ -27,7 +27,8 @@ def resume(directory: Path, *, trust: bool = False, jobs: Count = 1, **changes: 
     Go on with a run, or with a sweep's unfinished jobs, `jobs` at a time. A finished run goes on
     only if its budget is changed.
     """
-    from evomarl import console, resuming
+    from evomarl.cli import console
+    from evomarl.runs import resuming
 
     folder = RunFolder(directory)
     if not folder.has(files.CONFIG):
@@ -130,7 +131,7 @@ def solve(game: str, *, only: Whole | None = None, env: dict[str, Any] | None = 
     every agent but the first idles.
     """
     from evomarl.api import make_env
-    from evomarl.envs.solver import Solver
+    from evomarl.learning.solver import Solver
 
     plan = Solver(make_env(game, **env or {}), only).solve()
     print(f"optimum {plan.value:g} in {len(plan.actions)} steps")

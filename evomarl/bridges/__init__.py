@@ -1,0 +1,1 @@
+"""Other libraries' environments in, and our games out to them."""

@@ -1,0 +1,1 @@
+"""The `evomarl` command: Hydra, the sub-commands, and the screen."""
