@@ -2,11 +2,16 @@ defaults:
   - _self_
   - env: switch2
   - policy: linear
-  - encoder: none
+  - encoder: auto
   - noise: auto
   - algo: de
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+
+# On a random game, each auto here, in the policy and in the encoder turns on what helps learning.
+assist: true  # false turns them all off
+acting: auto  # or greedy, sample
+leniency: auto  # the share of the run over which penalties are phased in; 0 is none
 
 seed: 0
 device: auto  # the faster for this job; or cpu, cuda, cuda:N

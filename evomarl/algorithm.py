@@ -68,6 +68,10 @@ class AlgorithmSettings(Settings):
 
     #: Whether the `noise` config group decides how many episodes its candidates play.
     uses_noise: ClassVar[bool] = False
+    #: Whether it can shape scores into the odds of actions, so that `acting=auto` may sample.
+    learns_odds: ClassVar[bool] = False
+    #: Whether it can learn from rewards that change over the run.
+    takes_leniency: ClassVar[bool] = True
 
     def start(self, context: Context) -> Algorithm:
         raise NotImplementedError

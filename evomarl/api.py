@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evomarl.envs import Environment
+from evomarl.errors import SettingError
 from evomarl.kernels.machine import pick_device
-from evomarl.policies import Team, make_team
+from evomarl.policies import Acting, Team, make_team
 from evomarl.rollout import Arena, make_engine
 from evomarl.runs import experiment
 from evomarl.runs.configs import as_overrides, compose, compose_with_folder
@@ -49,17 +50,28 @@ def make_env(name: str, **options: Any) -> Environment:
 
 
 def make_problem(
-    env: Group, policy: Group = "linear", *, seed: int = 0, device: str = "auto", **options: Any
+    env: Group,
+    policy: Group = "linear",
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    acting: str = "greedy",
+    **options: Any,
 ) -> "TeamProblem":
     """An EvoTorch Problem whose solutions are teams. `options` go to `TeamProblem`.
 
-    A problem cannot know how large its populations will be, so `auto` is the CPU.
+    A problem cannot know how large its populations will be, so `auto` is the CPU. Its team is
+    the plain one, as with `assist=false`.
     """
     from evomarl.evolution import TeamProblem
 
     config = compose(as_overrides({"env": env, "policy": policy}))
     environment = make_environment(config["env"])
     team = make_team(environment.agents, config["policy"], seed)
+    if acting not in ("greedy", "sample"):
+        raise SettingError(f"acting={acting!r}: should be greedy or sample")
+    if acting == "sample":
+        team.acting = Acting.sampling(team.agents)
     engine = make_engine(environment, team, pick_device("cpu" if device == "auto" else device))
     return TeamProblem(Arena(engine, seed), **options)
 

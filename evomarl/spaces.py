@@ -1,7 +1,10 @@
 """What one agent sees and does, as plain values that a saved team can carry."""
 
 import functools
+import itertools
+import math
 import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,29 +21,64 @@ class Part(NamedTuple):
     one_hot_from: int | None = None
 
 
+#: How to build an environment's action from an agent's choices and reals, each taken in order:
+#: ("choice",), ("choices", shape, dtype), ("reals", shape, dtype), ("tuple", forms), or
+#: ("dict", keys, forms).
+Form = tuple[Any, ...]
+
+
 @dataclass(frozen=True)
 class AgentSpace:
-    """`inputs` numbers in; `outputs` discrete choices out, or as many reals within low and high."""
+    """An agent's network maps `inputs` numbers to `outputs` scores.
+
+    By default those are the scores of one discrete choice. With `choices` they are those of
+    several, of these sizes, end to end. With `low` and `high`, the last are bounded reals.
+    """
 
     inputs: int
     outputs: int
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    choices: tuple[int, ...] = ()
+    # The rest say how an outside environment words its observations and actions.
     parts: tuple[Part, ...] = ()
-    first_action: int = 0
-    action_shape: tuple[int, ...] = (-1,)
-    action_dtype: str = "float32"
-    #: What its environment calls it, if anything.
+    #: The number of each choice's first option, where not all are zero.
+    starts: tuple[int, ...] = ()
+    form: Form = ()
     name: str | int | None = None
 
     @property
+    def heads(self) -> tuple[int, ...]:
+        """The size of each discrete choice."""
+        return self.choices or (() if self.low else (self.outputs,))
+
+    @property
+    def head_scores(self) -> list[slice]:
+        """Where each choice's scores lie among the outputs."""
+        return _end_to_end(self.heads)
+
+    @property
+    def first_actions(self) -> tuple[int, ...]:
+        return self.starts or (0,) * len(self.heads)
+
+    @property
     def continuous(self) -> bool:
+        """Whether any part of its action is real."""
         return bool(self.low)
 
     @property
     def action_width(self) -> int:
-        """Columns that this agent takes in a team's row of actions."""
-        return self.outputs if self.continuous else 1
+        """Columns that this agent takes in a team's row of actions: its choices, then its reals."""
+        return len(self.heads) + len(self.low)
+
+    @property
+    def action_form(self) -> Form:
+        count = len(self.heads)
+        choices = ("choices", (count,), "int64") if self.choices else ("choice",)
+        reals = ("reals", (len(self.low),), "float32")
+        return self.form or (
+            ("tuple", (choices, reals)) if count and self.low else reals if self.low else choices
+        )
 
     def flatten(self, observation: Any) -> np.ndarray:
         """An observation, as its environment gives it, as a vector."""
@@ -54,11 +92,30 @@ class AgentSpace:
             pieces.append(np.ravel(value))
         return np.concatenate(pieces, dtype=np.float32)
 
-    def action(self, columns: np.ndarray) -> int | np.ndarray:
+    def action(self, columns: np.ndarray) -> Any:
         """This agent's columns of a row of actions, as its environment takes them."""
-        if self.continuous:
-            return columns.astype(self.action_dtype).reshape(self.action_shape)
-        return int(columns[0]) + self.first_action
+        values, count = columns.tolist(), len(self.heads)
+        choices = map(operator.add, map(int, values[:count]), self.first_actions)
+        return _build(self.action_form, choices, iter(values[count:]))
+
+
+def _build(form: Form, choices: Iterator[int], reals: Iterator[float]) -> Any:
+    match form:
+        case ("choice",):
+            return next(choices)
+        case ("tuple", forms):
+            return tuple(_build(part, choices, reals) for part in forms)
+        case ("dict", keys, forms):
+            return dict(zip(keys, _build(("tuple", forms), choices, reals), strict=True))
+    kind, shape, dtype = form
+    return np.fromiter(reals if kind == "reals" else choices, dtype, math.prod(shape)).reshape(
+        shape
+    )
+
+
+def _end_to_end(sizes: Sequence[int]) -> list[slice]:
+    ends = itertools.accumulate(sizes)
+    return [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
 
 
 Spaces = tuple[AgentSpace, ...]
@@ -71,13 +128,16 @@ def agent_name(agents: Spaces, index: int) -> str | int:
 
 def action_columns(agents: Spaces) -> list[slice]:
     """Where each agent's action lies in a team's row of actions."""
-    ends = np.cumsum([agent.action_width for agent in agents]).tolist()
-    return [slice(end - agent.action_width, end) for agent, end in zip(agents, ends, strict=True)]
+    return _end_to_end([agent.action_width for agent in agents])
 
 
 def action_mask(observation: Any, info: Any = None) -> Any:
-    """PettingZoo puts the mask in the observation, Gymnasium in the info. None if in neither."""
+    """PettingZoo puts the mask in the observation, Gymnasium in the info. None if in neither.
+
+    The masks of several choices come as a tuple, and are put end to end.
+    """
     for source in (observation, info):
         if isinstance(source, dict) and MASK_KEY in source:
-            return source[MASK_KEY]
+            mask = source[MASK_KEY]
+            return np.hstack(mask) if isinstance(mask, tuple) else mask
     return None

@@ -34,7 +34,7 @@ def saturated(count, size, seed=0):
 
 def play(engine, weights, seed=0):
     rows = torch.arange(len(weights))
-    return engine.play(weights, rows, rows, seed)
+    return engine.play(weights, rows, rows, seed, engine.team.acting)
 
 
 def custom(game):

@@ -167,6 +167,12 @@ class Restless(torch.nn.Linear):
         return super().forward(x).roll(next(self.calls) // 7, dims=-1)
 
 
+def total(action):
+    if isinstance(action, tuple | dict):
+        return sum(map(total, action.values() if isinstance(action, dict) else action))
+    return np.sum(action)
+
+
 class Paid(gymnasium.Env):
     """Pays for each action in proportion to it, and ends by itself after `length` steps."""
 
@@ -179,6 +185,10 @@ class Paid(gymnasium.Env):
         self.action_space = {
             "float64": spaces.Box(-0.1, 0.1, (1,), np.float64),
             "from_minus_one": spaces.Discrete(3, start=-1),
+            "multi_discrete": spaces.MultiDiscrete([2, 3], start=[1, -1]),
+            "multi_binary": spaces.MultiBinary(3),
+            "boxes": spaces.Tuple([spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (1, 2))]),
+            "mixed": spaces.Dict(gear=spaces.Discrete(3), gas=spaces.Box(-1, 1, ())),
         }.get(quirk, spaces.Discrete(3))
 
     def _seen(self):
@@ -201,7 +211,7 @@ class Paid(gymnasium.Env):
         noise = {"seeded": self.np_random.normal, "global": np.random.normal}.get(self.quirk, float)
         return (
             self._seen(),
-            self.pay * np.sum(action) + noise(),
+            self.pay * total(action) + noise(),
             False,
             self.count >= self.length,
             {},

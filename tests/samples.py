@@ -11,8 +11,8 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from torch import nn
 
-from evomarl.envs import Game, emit
-from evomarl.kernels.random import normal, uniform
+from evomarl.envs import Game, emit, real, whole
+from evomarl.kernels.random import below, normal, uniform
 from evomarl.spaces import AgentSpace
 
 
@@ -108,6 +108,87 @@ def faulty(fault: str):
     return dataclasses.replace(matrix_game([[0, 0], [0, 0]]), step=locals()[fault])
 
 
+def short_corridor():
+    """Sutton and Barto's example 13.1. All cells look alike, and the second swaps the two moves."""
+
+    def step(state, actions, rewards, rng):
+        move = 2 * actions[0] - 1
+        state[0] = max(0, state[0] + (-move if state[0] == 1 else move))
+        rewards[0] = -1.0
+        return state[0] == 3
+
+    return dataclasses.replace(lottery(), step=step, max_steps=200, deterministic=True)
+
+
+def recall():
+    """A cue shows at the first step, and must be repeated at the fourth."""
+
+    def reset(state, rng):
+        state.cue = below(rng, 2)
+
+    def observe(state, agent, view):
+        emit(view, 0, 2 * state.cue - 1 if state.time == 0 else 0)
+
+    def step(state, actions, rewards, rng):
+        state.time += 1
+        rewards[0] = state.time == 4 and actions[0] == state.cue
+        return state.time == 4
+
+    fields = {"cue": whole(), "time": whole()}
+    return dataclasses.replace(
+        lottery(), fields=fields, reset=reset, observe=observe, step=step, max_steps=4
+    )
+
+
+def workshop():
+    """Two like agents around one with two choices and a real, on whole and real fields.
+
+    The last agent leaves after two steps. The best return is 4 x (1 + 3 + 0.5) + 2.
+    """
+
+    def reset(state, rng):
+        state.heat = uniform(rng)
+
+    def observe(state, agent, view):
+        emit(view, 0, 100 + 50 * state.heat)
+        if agent == 1:
+            emit(view, 1, state.time)
+
+    def legal(state, agent, mask):
+        mask[2] = agent == 1 or state.time < 0
+
+    def finished(state, agent):
+        return agent == 2 and state.time >= 2
+
+    def step(state, actions, rewards, rng):
+        rewards[0] = actions[0]
+        rewards[1] = actions[1] + actions[2] + actions[3]
+        rewards[2] = 0 if finished(state, 2) else actions[4] == 0
+        state.time += 1
+        state.heat = uniform(rng)
+        return False
+
+    hand, smith = AgentSpace(1, 3), AgentSpace(2, 6, (-0.5,), (0.5,), choices=(2, 3))
+    return Game(
+        agents=(hand, smith, hand),
+        max_steps=4,
+        deterministic=False,
+        fields={"time": whole(), "heat": real()},
+        reset=reset,
+        observe=observe,
+        step=step,
+        legal=legal,
+        finished=finished,
+    )
+
+
+def stag_hunt():
+    """Meeting on the first action pays 11, going there alone costs 30, and the last is safe."""
+    return dataclasses.replace(
+        matrix_game([[11, -30, -30], [-30, 0, 0], [-30, 0, 5]]), deterministic=False
+    )
+
+
 def lengths(outcomes):
     return outcomes.lengths
 
@@ -194,7 +275,9 @@ parallel_env = Relay
 class Odd(gymnasium.Env):
     def __init__(self, fault):
         self.observation_space = spaces.Text(4) if fault == "text" else spaces.Box(0, 1, (1,))
-        self.action_space = spaces.MultiBinary(2) if fault == "actions" else spaces.Discrete(2)
+        self.action_space = (
+            spaces.Box(0, 9, (2,), int) if fault == "actions" else spaces.Discrete(2)
+        )
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(1, np.float32), {}

@@ -71,7 +71,9 @@ def test_the_last_generation_reaches_the_saved_team(train, monkeypatch, budget):
         descent.m = torch.tensor([0.0, 50.0 * (descent.problem.arena.episodes > 0.96 * budget)])
 
     monkeypatch.setattr(RacedCMAES, "step", late)
-    assert train(f"algo=cmaes env=mountain_car budget.episodes={budget}")["return"] > -100
+    assert (
+        train(f"algo=cmaes env=mountain_car assist=false budget.episodes={budget}")["return"] > -100
+    )
 
 
 def test_a_target_on_a_random_game_is_confirmed_and_a_report_agrees(train, command, tmp_path):
@@ -124,7 +126,7 @@ def test_baselines_are_those_of_the_real_game(train):
 
 
 def test_a_useless_team_is_called_useless_everywhere(train, command, tmp_path):
-    folder = train("env=predator_prey5x5 policy=linear budget.episodes=10000")["run_dir"]
+    folder = train("env=predator_prey5x5 assist=false budget.episodes=10000")["run_dir"]
     verdict = "not clearly better than standing still"
     output = command("resume", folder, "budget.episodes=20000")[1]
     assert verdict in output and "standing still -2.00" in output and "random play -10." in output

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import evomarl
 from evomarl.bridges.ma_gym_twins import twin
-from evomarl.envs.checkers import APPLES, FOOD
+from evomarl.envs.checkers import APPLES
 from evomarl.evolution import DifferentialEvolution
 from evomarl.kernels.machine import CPU
-from evomarl.policies import make_team
+from evomarl.policies import GREEDY, Acting, make_team
 from evomarl.rollout import Meter, make_engine
 from evomarl.rollout.stepped import SteppedEngine
 from evomarl.runs.configs import presets
@@ -117,7 +117,7 @@ def test_earnings_are_the_positive_rewards_of_the_real_game():
     team, real = engine.team, twin(config("env=checkers")["env"], engine.environment)
     weights = saturated(40, team.size)
     ours = play(engine, weights)
-    eaten = np.bitwise_count(APPLES & ~ours.final_states[:, FOOD].numpy())
+    eaten = np.bitwise_count(APPLES & ~ours.final_states[:, -1].numpy())
     assert eaten.max() > 1 and (0.99 * eaten <= ours.earnings.numpy() + 1e-9).all()
     assert (ours.earnings.numpy() <= 9.99 * eaten + 1e-9).all()
     torch.testing.assert_close(
@@ -128,12 +128,13 @@ def test_earnings_are_the_positive_rewards_of_the_real_game():
 def test_an_episode_depends_only_on_the_seed_and_its_id():
     engine = engine_for("env=lumberjacks")
     weights, ids = saturated(2, engine.team.size), torch.arange(50)
-    first = engine.play(weights, ids * 0 + 1, ids, 3).final_states
+    first = engine.play(weights, ids * 0 + 1, ids, 3, GREEDY).final_states
     assert torch.equal(
-        engine.play(weights[1:], ids[:7] * 0, ids.flip(0)[:7], 3).final_states, first.flip(0)[:7]
+        engine.play(weights[1:], ids[:7] * 0, ids.flip(0)[:7], 3, GREEDY).final_states,
+        first.flip(0)[:7],
     )
     assert len(first.unique(dim=0)) == 50
-    assert not torch.equal(engine.play(weights, ids * 0 + 1, ids, 4).final_states, first)
+    assert not torch.equal(engine.play(weights, ids * 0 + 1, ids, 4, GREEDY).final_states, first)
 
 
 @pytest.mark.parametrize("game", ["checkers", "mountain_car"])
@@ -142,12 +143,12 @@ def test_both_engines_record_the_same_steps_and_explore_as_much(game):
     stepped, ids = SteppedEngine(fused.environment, fused.team, CPU), torch.arange(40)
     weights = saturated(1, fused.team.size)[0]
     (outcomes, tape), (_, other) = (
-        engine.record(weights, ids, 0, 0.0) for engine in (fused, stepped)
+        engine.record(weights, ids, 0, GREEDY) for engine in (fused, stepped)
     )
     torch.testing.assert_close(vars(tape), vars(other))
-    torch.testing.assert_close(tape.rewards.sum(1), outcomes.returns.float())
+    torch.testing.assert_close(tape.rewards.sum((1, 2)), outcomes.returns.float())
     for engine in (fused, stepped):
-        outcomes, tape = engine.record(weights * 0, ids, 0, 0.5)
+        outcomes, tape = engine.record(weights * 0, ids, 0, Acting(epsilon=0.5, sigma=0.5))
         actions = tape.actions[tape.played(outcomes.lengths)]
         spread = actions.std() if game == "mountain_car" else (actions != 0).float().mean() * 5 / 4
         assert float(spread) == pytest.approx(0.5, abs=0.03)

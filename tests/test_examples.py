@@ -33,6 +33,10 @@ def test_the_example_game_is_learnt(tmp_path):
     )
 
 
+def test_the_example_with_unlike_agents_is_learnt(tmp_path):
+    assert int(re.search(r"(\d+)%", python(tmp_path, "-m", "examples.lighthouse"))[1]) > 95
+
+
 def test_the_example_policy_is_learnt(tmp_path):
     assert (
         float(re.search(r"earns (\S+)\.$", python(tmp_path, "-m", "examples.gated_policy"))[1]) > 50

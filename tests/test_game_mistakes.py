@@ -24,10 +24,10 @@ def test_an_input_emitted_twice_adds_up_in_every_engine(train):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("past_the_inputs", r"emit takes the inputs 0 to 0.*mistakes\.py, line"),
-        ("before_the_inputs", "emit takes the inputs 0 to 0"),
-        ("past_the_inputs engine=batched", "emit takes the inputs 0 to 0"),
-        ("past_the_inputs algo=vdn algo.discount=0", "emit takes the inputs 0 to 0"),
+        ("past_the_inputs", r"index outside the inputs.*mistakes\.py, line"),
+        ("before_the_inputs", "index outside the inputs"),
+        ("past_the_inputs engine=batched", "index outside the inputs"),
+        ("past_the_inputs algo=vdn algo.discount=0", "index outside the inputs"),
         ("infinite_input", "not finite"),
         ("past_a_table", r"index 30 is out of bounds.*mistakes\.py, line"),
         ("lottery", "set deterministic=False"),

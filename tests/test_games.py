@@ -54,12 +54,12 @@ def read_start(real):
     """The real environment's start, as our state."""
     kind, agents = type(real).__name__, range(real.n_agents)
     if kind == "PredatorPrey":
-        return np.ravel([*real.agent_pos.values(), *real.prey_pos.values()])
+        return np.ravel([*real.agent_pos.values(), *real.prey_pos.values()], order="F")
     if kind == "Lumberjacks":
         rows, columns = real._agent_view
         trees = real._tree_map[rows:-rows, columns:-columns]
         places = [real._to_relative_coordinates(agent.pos) for agent in real._agents]
-        return np.r_[np.ravel(places), np.count_nonzero(trees), trees.ravel()]
+        return np.r_[np.ravel(places, order="F"), np.count_nonzero(trees), trees.ravel()]
     if kind == "TrafficJunction":
         headings = {(0, 0): 0, (0, 1): 0, (-1, 0): 1, (0, -1): 2, (1, 0): 3}
         return np.ravel(
@@ -73,10 +73,11 @@ def read_start(real):
                     0,
                 )
                 for i in agents
-            ]
+            ],
+            order="F",
         )
     places = [*real.agent_pos.values(), *real.opp_pos.values()]
-    return np.ravel([(*place, real._init_health, 0) for place in places])
+    return np.ravel([(*place, real._init_health, 0) for place in places], order="F")
 
 
 def reset_real(real):
@@ -120,8 +121,8 @@ def compare_episode(node, real, ours, episode, choose):
         check(observations)
         np.testing.assert_allclose(ours.rewards[0], rewards, atol=1e-12)
         total += sum(rewards)
-        ending, state = int(ours.endings), ours.states[0].numpy()
-        assert [bool(ending or game.finished(state, a)) for a in range(len(dones))] == dones
+        ending = int(ours.endings)
+        assert [bool(ending or not alive) for alive in ours.alive[0]] == dones
         if ending:
             assert ending == TERMINATED or step == game.max_steps
             assert game.return_range[0] - 1e-9 <= total <= game.return_range[1]

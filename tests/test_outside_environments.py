@@ -9,6 +9,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import evomarl
 from evomarl.errors import SettingError, TrainingError
+from evomarl.policies import GREEDY
 from tests import samples
 from tests.helpers import GAMES, engine_for, play, saturated
 
@@ -81,9 +82,11 @@ def test_real_environments_train_repeatably_within_their_step_cap(train, overrid
 def test_a_real_ma_gym_episode_depends_on_its_id_alone(id):
     engine = engine_for(f"env=ma_gym env.id={id} env.max_steps=15")
     weights, ids = saturated(1, engine.team.size), torch.tensor([3, 4, 3])
-    states = engine.play(weights, ids * 0, ids, 0).final_states
+    states = engine.play(weights, ids * 0, ids, 0, GREEDY).final_states
     assert torch.equal(states[0], states[2]) and not torch.equal(states[0], states[1])
-    assert torch.equal(engine.play(weights, ids[:1] * 0, ids[1:2], 0).final_states[0], states[1])
+    assert torch.equal(
+        engine.play(weights, ids[:1] * 0, ids[1:2], 0, GREEDY).final_states[0], states[1]
+    )
 
 
 def test_the_hosted_real_checkers_scores_a_population_as_ours_does():
@@ -101,7 +104,7 @@ def test_the_hosted_real_checkers_scores_a_population_as_ours_does():
             SettingError,
             "Odd-v0: the observation space Text",
         ),
-        ("env.id=Odd-v0 +env.kwargs.fault=actions", SettingError, "the action space MultiBinary"),
+        ("env.id=Odd-v0 +env.kwargs.fault=actions", SettingError, "the action space Box"),
         (
             "env.id=Odd-v0 +env.kwargs.fault=step",
             TrainingError,

@@ -6,7 +6,7 @@ from torch import nn
 
 import evomarl
 from evomarl.errors import SettingError
-from evomarl.policies import Network, make_team
+from evomarl.policies import GREEDY, Network, make_team
 from evomarl.settings import build
 from evomarl.spaces import AgentSpace
 from tests.helpers import config, game_and_team
@@ -27,7 +27,9 @@ from tests.helpers import config, game_and_team
 )
 def test_sizes_are_the_thesiss(overrides, per_agent):
     assert game_and_team(overrides)[1].size == 2 * per_agent
-    assert game_and_team(f"{overrides} policy.shared=true")[1].size == per_agent
+    assert (
+        game_and_team(f"{overrides} policy.shared=true policy.numbered=false")[1].size == per_agent
+    )
 
 
 @pytest.mark.parametrize(("name", "kind"), [("gru", nn.GRUCell), ("lstm", nn.LSTMCell)])
@@ -82,7 +84,7 @@ def test_a_team_unpacks_from_a_solution_batch_and_earns_its_fitness():
 def test_a_tie_goes_to_the_first_action_in_any_order_of_summation():
     _, team = game_and_team("env=switch2")
     scores = torch.tensor([[0, 0.3, 0.1 + 0.2, 0, 0], [0, 0.3, 0.3001, 0, 0]], dtype=torch.float64)
-    assert team.choose(0, scores).tolist() == [[1], [2]]
+    assert GREEDY.propose(team.agents[0], scores, None, None).tolist() == [[1], [2]]
 
 
 def test_act_names_what_is_wrong_with_its_input():

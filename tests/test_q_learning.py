@@ -51,9 +51,10 @@ def test_one_update_against_a_hand_computed_target(learner, settings, goals):
 
     chunks = Chunks(
         observations=column(1.0, 2, 5, 5).expand(2, 4, 1)[..., None],
-        allowed=None,
+        masks=None,
         actions=torch.stack([column(0, 1, 0), column(1, 1, 0)])[..., None],
         rewards=column(1.0, 3, 99),
+        earnings=column(1.0, 3, 99),
         goes_on=column(1.0, 0, 1),
         real=column(1.0, 1, 0),
     )
@@ -146,7 +147,10 @@ def test_chunks_stay_in_their_episode_as_the_ring_wraps(bootstrap):
             3.0 * round + torch.arange(3), torch.arange(6.0), indexing="ij"
         )
         tape = Trajectories(
-            torch.stack([episode, step], -1)[:, :, None], torch.zeros(3, 5, 1), step[:, 1:]
+            torch.stack([episode, step], -1)[:, :, None],
+            torch.zeros(3, 5, 1),
+            step[:, 1:, None],
+            torch.ones(3, 6, 1),
         )
         replay.add(Outcomes(None, None, lengths, lengths, endings, None), tape, bootstrap)
     (chunks,) = replay.sample(1, 500, 4, torch.Generator().manual_seed(0))

@@ -206,7 +206,7 @@ def test_returns_that_are_not_finite_never_win(train, algo):
 @pytest.mark.parametrize("algo", ["de", "random", "qd", "cmaes", "snes", "vdn"])
 def test_the_luckiest_team_is_not_the_one_saved(train, algo):
     result = train(
-        f"algo={algo} env=custom env._target_=tests.samples.lottery policy=linear "
+        f"algo={algo} env=custom env._target_=tests.samples.lottery policy=linear acting=greedy "
         f"engine=batched budget.episodes={5000 if algo == 'vdn' else 100_000}"
     )
     assert (result["return"], result["return_stderr"]) == pytest.approx((0.6, 0))

@@ -55,7 +55,7 @@ def test_sampling_and_the_updates_are_evotorchs(h_sig, separable):
 )
 def test_the_linear_quadratic_optimum_is_found(train, algo):
     """The Riccati equation gives P = 1 + P / (1 + P), and the gain -P / (1 + P) = -0.618."""
-    settings = "env=custom env._target_=tests.samples.regulator policy.bias=true"
+    settings = "env=custom env._target_=tests.samples.regulator policy.bias=true encoder=none"
     runs = [train(f"algo={algo} {settings} budget.episodes=40000 seed={seed}") for seed in range(5)]
     gain_and_bias = np.median([evomarl.load_policy(run["run_dir"]).pack() for run in runs], axis=0)
     assert gain_and_bias == pytest.approx([-(5**0.5 - 1) / 2, 0], abs=0.05)

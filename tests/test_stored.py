@@ -31,7 +31,8 @@ def test_folders_of_every_format_open_whole(version, tmp_path, command):
         words = [f"seed={result['seed']}", f"episodes={result.get('return_episodes', 2)}"]
         assert f"return {result['return']:.2f}" in command("evaluate", folder.path, *words)[1]
         assert command("resume", folder.path, f"budget.episodes={2 * result['episodes']}")[0] == 0
-        assert str(folder.read_progress()[: len(rows) - 1]) == str(rows[:-1])
+        kept = [{name: row[name] for name in rows[0]} for row in folder.read_progress()]
+        assert str(kept[: len(rows) - 1]) == str(rows[:-1])
         later = folder.read_json("result.json")
         assert later["episodes"] == pytest.approx(2 * result["episodes"], abs=3)
         assert "return_stderr" in result or later["return"] >= result["return"]

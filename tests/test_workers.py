@@ -37,7 +37,7 @@ def test_workers_stay_private_survive_a_kill_and_leave_nothing_behind():
         assert addresses and all(
             (getattr(a, "ipv4_mapped", None) or a).is_loopback for a in addresses
         )
-        next(p for p in started if p.cmdline()[0].startswith("ray::EvaluationActor")).kill()
+        next(p for p in started if p.cmdline()[0].startswith("ray::Worker")).kill()
         assert all(map(torch.equal, play(remote, weights), expected))
         started |= descendants() - before
     _, alive = psutil.wait_procs(started, timeout=10)

@@ -1,6 +1,7 @@
 # @package _global_
 # Our default: rand/1/bin with dither and restarts. It takes its other settings from the modde preset.
 defaults: [modde, _self_]
+assist: true
 default_budget: {episodes: 3_000_000, seconds: 60}
 algo:
   name: de

@@ -1,6 +1,7 @@
 # @package _global_
 # L-SHADE (Tanabe and Fukunaga 2014): where it differs from the pinned modde preset.
 defaults: [modde, _self_]
+assist: true
 algo:
   name: lshade
   popsize: 18d

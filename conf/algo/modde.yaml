@@ -1,5 +1,6 @@
 # @package _global_
 # Table 1 of the thesis, as modDE runs it. Every setting is pinned.
+assist: false
 default_budget: {episodes: 5000d}
 algo:
   name: modde

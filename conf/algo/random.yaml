@@ -1,5 +1,6 @@
 # @package _global_
 # The thesis's random search.
+assist: false
 default_budget: {episodes: 5000d}
 algo:
   name: random

@@ -3,6 +3,7 @@
 defaults:
   - override /policy: q_gru
   - _self_
+assist: false
 default_budget: {episodes: 20_000}
 algo:
   name: vdn_thesis

@@ -1,5 +1,6 @@
 # The thesis's type A.
 name: linear
 _target_: evomarl.policies.Network
-shared: false
-bias: false
+shared: auto  # like agents share one network; auto is on a random game
+numbered: true  # and each is told its number
+bias: auto

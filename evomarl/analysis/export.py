@@ -28,7 +28,7 @@ class _Player(nn.Module):
         self.register_buffer(
             "first_actions",
             torch.tensor(
-                [agent.first_action for agent in team.agents for _ in range(agent.action_width)]
+                [n for agent in team.agents for n in (*agent.first_actions, *[0] * len(agent.low))]
             ),
         )
 

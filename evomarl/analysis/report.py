@@ -70,6 +70,9 @@ def _summarise(
     row |= {"return": value, "low": low, "high": high}
     row |= {n: baselines[n].mean if n in baselines else math.nan for n in wording.BASELINE_NAMES}
     row["verdict"] = _verdict(scored, value, baselines)
+    each = [run.result["figures"] for run in scored if run.result.get("figures")]
+    means = {n: float(np.mean([f[n] for f in each if n in f])) for own in each for n in own}
+    row["figures"] = wording.describe_figures(means)
     if target is None:
         return row | dict.fromkeys(
             ("target", "successes", "episodes_to_target", "seconds_to_target"), math.nan

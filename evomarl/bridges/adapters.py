@@ -14,7 +14,7 @@ from evomarl.bridges.hosted import Hosted, Turn
 from evomarl.envs.game import RUNNING, TERMINATED, TRUNCATED, StepLimit
 from evomarl.errors import EvomarlError, SettingError
 from evomarl.settings import Real, find_users_modules
-from evomarl.spaces import MASK_KEY, AgentSpace, Part
+from evomarl.spaces import MASK_KEY, AgentSpace, Form, Part
 
 MA_GYM_INSTALL = "pip install pillow setuptools && pip install --no-deps ma-gym==0.0.13 gym==0.17.3"
 #: An environment that states no step limit must end its episodes by itself within this many.
@@ -42,20 +42,53 @@ def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Part]:
         raise SettingError(f"the observation space {space} is not supported")
 
 
-def _agent_space(name: Any, observations: Any, actions: Any) -> AgentSpace:
-    parts = tuple(_parts(observations))
-    inputs = sum(part.size for part in parts)
-    parts = () if parts == (Part((), inputs),) else parts
-    # A saved team holds plain values only.
-    name = name if type(name) in (str, int) else None
-    if _is(actions, "Discrete"):
-        first = int(getattr(actions, "start", 0))
-        return AgentSpace(inputs, int(actions.n), parts=parts, first_action=first, name=name)
-    if _is(actions, "Box") and np.issubdtype(actions.dtype, np.floating):
-        low, high = tuple(actions.low.ravel().tolist()), tuple(actions.high.ravel().tolist())
-        form: dict[str, Any] = {"action_shape": actions.shape, "action_dtype": actions.dtype.name}
-        return AgentSpace(inputs, len(low), low, high, parts, name=name, **form)
-    raise SettingError(f"the action space {actions} is not supported; use Discrete or a float Box")
+class _Actions:
+    """Takes an action space apart into its discrete choices and its reals."""
+
+    def __init__(self, space: Any) -> None:
+        self.choices: list[int] = []
+        self.starts: list[int] = []
+        self.low: list[float] = []
+        self.high: list[float] = []
+        self.form = self._take(space)
+
+    def _take(self, space: Any) -> Form:
+        if _is(space, "Tuple"):
+            return "tuple", tuple(map(self._take, space.spaces))
+        if _is(space, "Dict"):
+            return "dict", tuple(space.spaces), tuple(map(self._take, space.spaces.values()))
+        if _is(space, "Box") and np.issubdtype(space.dtype, np.floating):
+            self.low += space.low.ravel().tolist()
+            self.high += space.high.ravel().tolist()
+            return "reals", space.shape, space.dtype.name
+        if _is(space, "MultiBinary"):
+            sizes = np.full(space.shape, 2)
+        elif _is(space, "Discrete", "MultiDiscrete"):
+            sizes = np.asarray(getattr(space, "nvec", getattr(space, "n", None)))
+        else:
+            raise SettingError(
+                f"the action space {space} is not supported; use Discrete, MultiDiscrete, "
+                "MultiBinary, a float Box, or a Tuple or Dict of them"
+            )
+        self.choices += sizes.ravel().tolist()
+        self.starts += np.broadcast_to(getattr(space, "start", 0), sizes.shape).ravel().tolist()
+        return ("choice",) if _is(space, "Discrete") else ("choices", space.shape, space.dtype.name)
+
+
+def _agent_space(name: Any, observations: Any, action_space: Any) -> AgentSpace:
+    parts, actions = tuple(_parts(observations)), _Actions(action_space)
+    inputs, single = sum(part.size for part in parts), actions.form == ("choice",)
+    return AgentSpace(
+        inputs=inputs,
+        outputs=sum(actions.choices) + len(actions.low),
+        low=tuple(actions.low),
+        high=tuple(actions.high),
+        choices=() if single else tuple(actions.choices),
+        parts=() if parts == (Part((), inputs),) else parts,
+        starts=tuple(actions.starts) if any(actions.starts) else (),
+        form=() if single else actions.form,
+        name=name if type(name) in (str, int) else None,  # A saved team holds plain values only.
+    )
 
 
 class GymnasiumAdapter:
@@ -115,11 +148,13 @@ class PettingZooAdapter:
         return set(self.env.agents) - self._ended
 
     def _turn(self, observations: Any, infos: Any, rewards: Any, ending: int) -> Turn:
+        live = self._live()
         return Turn(
             [observations.get(name) for name in self.names],
             [infos.get(name) for name in self.names],
             [rewards.get(name, 0.0) for name in self.names],
             ending,
+            [name in live for name in self.names],
         )
 
     def close(self) -> None:
@@ -172,7 +207,10 @@ class MaGymAdapter:
         observations, rewards, dones, _ = self._call(self.env.step, actions)
         self._steps += 1
         over = TRUNCATED if self._steps == self.step_limit else TERMINATED
-        return Turn(observations, [None] * len(dones), rewards, over if all(dones) else RUNNING)
+        ending = over if all(dones) else RUNNING
+        return Turn(
+            observations, [None] * len(dones), rewards, ending, [not done for done in dones]
+        )
 
     def close(self) -> None:
         self.env.close()

@@ -6,66 +6,92 @@ import gymnasium
 import numpy as np
 import torch
 
-from evomarl.envs.game import TERMINATED, TRUNCATED, Environment, Game
+from evomarl.envs.game import TERMINATED, TRUNCATED, Environment
 from evomarl.envs.picture import render
-from evomarl.envs.stepping.batch import GameBatch
 from evomarl.errors import SettingError
+from evomarl.spaces import MASK_KEY, AgentSpace
+
+
+def _action_space(space: AgentSpace) -> gymnasium.Space[Any]:
+    spaces = gymnasium.spaces
+    parts: list[gymnasium.Space[Any]] = []
+    if space.heads:
+        parts.append(
+            spaces.MultiDiscrete([*space.choices])
+            if space.choices
+            else spaces.Discrete(space.outputs)
+        )
+    if space.continuous:
+        parts.append(spaces.Box(np.array(space.low, "f"), np.array(space.high, "f")))
+    return parts[0] if len(parts) == 1 else spaces.Tuple(parts)
 
 
 class OneEpisode:
     """A game played one episode at a time, with arrays in and out."""
 
-    def __init__(self, game: Environment, render_mode: str | None) -> None:
-        if not isinstance(game, Game):
+    def __init__(self, environment: Environment, render_mode: str | None) -> None:
+        if (game := environment.compiled) is None:
             raise SettingError("only a compiled game can be exported")
-        self.game, self.render_mode, self.batch = (
-            game,
-            render_mode,
-            GameBatch(game, torch.device("cpu")),
-        )
+        self.game, self.render_mode = game, render_mode
+        self.batch = game.open_batch(torch.device("cpu"))
         self.over = True
 
-    def spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
-        space = self.game.agents[0]
-        observations = gymnasium.spaces.Box(-np.inf, np.inf, (space.inputs,), np.float32)
-        if space.continuous:
-            return observations, gymnasium.spaces.Box(
-                np.array(space.low, "f"), np.array(space.high, "f")
-            )
-        return observations, gymnasium.spaces.Discrete(space.outputs)
+    def spaces(self, agent: int) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
+        space = self.game.agents[agent]
+        return gymnasium.spaces.Box(-np.inf, np.inf, (space.inputs,)), _action_space(space)
 
-    def reset(self, rng: np.random.Generator) -> np.ndarray:
+    def _observations(self) -> list[np.ndarray]:
+        seen = self.batch.observations[0].numpy()
+        return [seen[i, : agent.inputs].copy() for i, agent in enumerate(self.game.agents)]
+
+    def info(self, agent: int) -> dict[str, Any]:
+        """An agent's mask, if the game has any, and the game's figures once it is over."""
+        info: dict[str, Any] = self.game.mean_figures(self.batch.states) if self.over else {}
+        if self.batch.masks is not None:
+            space, mask = self.game.agents[agent], self.batch.masks[0, agent].numpy()
+            heads = tuple(mask[own].astype(np.int8) for own in space.head_scores)
+            info |= {MASK_KEY: heads if space.choices else heads[0]} if heads else {}
+        return info
+
+    def reset(self, rng: np.random.Generator) -> list[np.ndarray]:
         self.batch.reset(int(rng.integers(2**62)), torch.zeros(1, dtype=torch.int64))
         self.over = False
-        return self.batch.observations[0].numpy().copy()
+        return self._observations()
 
-    def step(self, actions: list[Any]) -> tuple[np.ndarray, list[float], bool, bool]:
+    def _columns(self, agent: int, action: Any) -> np.ndarray:
+        """Compiled rules index tables with an action, and check nothing."""
+        space = self.game.agents[agent]
+        if action is None:
+            return np.zeros(space.action_width)
+        pieces = action if isinstance(action, tuple) else [action]
+        row, count = np.hstack([np.ravel(piece) for piece in pieces]), len(space.heads)
+        fits = len(row) == space.action_width and not np.isnan(row).any()
+        if not (fits and all(c in range(n) for c, n in zip(row, space.heads, strict=False))):
+            raise SettingError(f"the action {action} is not in {self.spaces(agent)[1]}")
+        return np.r_[row[:count], row[count:].astype(float).clip(space.low, space.high)]
+
+    def step(self, actions: list[Any]) -> tuple[list[np.ndarray], list[float], bool, bool]:
+        """An agent that has left has the action None."""
         if self.over:
             raise gymnasium.error.ResetNeeded("call reset() to start an episode")
-        space, row = (
-            self.game.agents[0],
-            np.array(actions, dtype=np.float64).reshape(len(actions), -1),
-        )
-        # Compiled rules index tables with an action, and check nothing.
-        if space.continuous:
-            valid = row.shape[1] == space.outputs and not np.isnan(row).any()
-            row = row.clip(space.low, space.high) if valid else row
-        else:
-            valid = row.shape[1] == 1 and bool(np.isin(row, range(space.outputs)).all())
-        if not valid:
-            raise SettingError(f"the actions {actions} are not in {self.spaces()[1]}")
-        self.batch.step(torch.from_numpy(row).view(1, -1))
+        row = np.hstack([self._columns(agent, action) for agent, action in enumerate(actions)])
+        self.batch.step(torch.from_numpy(row)[None])
         ending = int(self.batch.endings)
         self.over = bool(ending)
-        seen, rewards = self.batch.observations[0].numpy().copy(), self.batch.rewards[0].tolist()
-        return seen, rewards, ending == TERMINATED, ending == TRUNCATED
+        rewards = self.batch.rewards[0].tolist()
+        return self._observations(), rewards, ending == TERMINATED, ending == TRUNCATED
 
-    def finished(self, agent: int) -> bool:
-        return bool(self.game.finished(self.batch.states[0].numpy(), agent))
+    def global_state(self) -> np.ndarray:
+        """The game's own, or else all the observations end to end."""
+        if self.batch.global_states is None:
+            return np.hstack(self._observations())
+        return self.batch.global_states[0].numpy().copy()
 
     def render(self) -> Any:
         if self.render_mode == "rgb_array" and self.game.picture:
-            return np.array(render(self.game.picture(self.batch.states[0].numpy())))
+            return np.array(
+                render(self.game.picture(self.game.named(self.batch.states[0].numpy())))
+            )
         return None
 
 
@@ -78,15 +104,15 @@ class GymnasiumGame(gymnasium.Env[Any, Any]):
                 "a Gymnasium environment has one agent; use parallel_env for this game"
             )
         self._episode, self.render_mode = OneEpisode(game, render_mode), render_mode
-        self.observation_space, self.action_space = self._episode.spaces()
+        self.observation_space, self.action_space = self._episode.spaces(0)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._episode.reset(self.np_random)[0], {}
+        return self._episode.reset(self.np_random)[0], self._episode.info(0)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         seen, rewards, terminated, truncated = self._episode.step([action])
-        return seen[0], rewards[0], terminated, truncated, {}
+        return seen[0], rewards[0], terminated, truncated, self._episode.info(0)
 
     def render(self) -> Any:
         return self._episode.render()

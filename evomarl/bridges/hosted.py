@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ class Turn(NamedTuple):
     infos: Sequence[Any]
     rewards: Sequence[float]
     ending: int
+    #: Who is still in the game. None is everyone.
+    alive: Sequence[bool] | None = None
 
 
 class Adapter(Protocol):
@@ -35,10 +37,16 @@ class Adapter(Protocol):
 class Hosted(Environment):
     """An environment that runs as plain Python. `open()` makes one more copy of it."""
 
+    slow: ClassVar[bool] = True
+    widest_batch: ClassVar[float] = 256
+
     id: str
     open: Callable[[], Adapter]
     #: Whether someone asked for `max_steps`. An episode that outlasts a mere guess is an error.
     may_cut: bool = True
+
+    def open_batch(self, device: torch.device, skip_cycles: bool = False) -> "HostedBatch":
+        return HostedBatch(self, device)
 
 
 class HostedBatch(EpisodeBatch):
@@ -48,9 +56,7 @@ class HostedBatch(EpisodeBatch):
         self.environment, self.device = environment, device
         self._pool: list[Adapter] = []
         self._columns = action_columns(environment.agents)
-        self._plain = not any(
-            agent.continuous or agent.first_action for agent in environment.agents
-        )
+        self._plain = not any(agent.form or agent.starts for agent in environment.agents)
 
     def reset(self, seed: int, episodes: Tensor) -> None:
         count = len(episodes)
@@ -78,8 +84,7 @@ class HostedBatch(EpisodeBatch):
     def keep(self, rows: Tensor) -> None:
         kept = rows.tolist()
         self._live, self._totals = [self._live[row] for row in kept], self._totals[kept]
-        self.observations = self.observations[rows]
-        self.masks = None if self.masks is None else self.masks[rows]
+        super().keep(rows)
 
     def close(self) -> None:
         while self._pool:
@@ -120,7 +125,7 @@ class HostedBatch(EpisodeBatch):
                 if (mask := action_mask(observation, turn.infos[index])) is not None:
                     if masks is None:
                         masks = np.ones((count, len(agents), max(a.outputs for a in agents)), bool)
-                    masks[row, index, : agent.outputs] = mask
+                    masks[row, index, : sum(agent.heads)] = mask
         rewards = np.array([turn.rewards for turn in turns], dtype=np.float64)
         endings = np.array([turn.ending for turn in turns])
         if not np.isfinite(seen).all():
@@ -134,5 +139,8 @@ class HostedBatch(EpisodeBatch):
         self.observations, self.states, self.rewards, self.totals, self.endings = (
             torch.from_numpy(array).to(self.device) for array in arrays
         )
+        everyone = [True] * len(agents)
+        alive = np.array([turn.alive or everyone for turn in turns])
+        self.alive = torch.from_numpy(alive).to(self.device)
         self.steps = torch.full_like(self.endings, self._step)
         self.masks = None if masks is None else torch.from_numpy(masks).to(self.device)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from evomarl.bridges.exports import OneEpisode
 from evomarl.envs.game import Environment
@@ -24,7 +25,11 @@ class ParallelGame(ParallelEnv):
         self._episode, self.render_mode = OneEpisode(game, render_mode), render_mode
         self.possible_agents = [agent_name(game.agents, i) for i in range(len(game.agents))]
         self.agents: list[Any] = []
-        self._spaces = {name: self._episode.spaces() for name in self.possible_agents}
+        self._spaces = {
+            name: self._episode.spaces(i) for i, name in enumerate(self.possible_agents)
+        }
+        size = game.global_inputs or sum(agent.inputs for agent in game.agents)
+        self.state_space = Box(-np.inf, np.inf, (size,))
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Any:
@@ -38,19 +43,29 @@ class ParallelGame(ParallelEnv):
             self._rng = np.random.default_rng(seed)
         self.agents = list(self.possible_agents)
         seen = self._episode.reset(self._rng)
-        return dict(zip(self.agents, seen, strict=True)), {name: {} for name in self.agents}
+        return dict(zip(self.agents, seen, strict=True)), {
+            name: self._episode.info(i) for i, name in enumerate(self.agents)
+        }
 
     def step(self, actions: dict[Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        idle = np.zeros(self._episode.game.agents[0].action_width)
-        given = [np.ravel(actions[n]) if n in self.agents else idle for n in self.possible_agents]
+        given = [actions[name] if name in self.agents else None for name in self.possible_agents]
         seen, rewards, over, out_of_time = self._episode.step(given)
         live = {name: self.possible_agents.index(name) for name in self.agents}
-        terminated = {name: over or self._episode.finished(i) for name, i in live.items()}
+        terminated = {name: over or not self._episode.batch.alive[0, i] for name, i in live.items()}
         truncated = {name: out_of_time and not terminated[name] for name in live}
         self.agents = [name for name in live if not (terminated[name] or truncated[name])]
         observations = {name: seen[i] for name, i in live.items()}
         earned = {name: rewards[i] for name, i in live.items()}
-        return observations, earned, terminated, truncated, {name: {} for name in live}
+        return (
+            observations,
+            earned,
+            terminated,
+            truncated,
+            {name: self._episode.info(i) for name, i in live.items()},
+        )
+
+    def state(self) -> np.ndarray:
+        return self._episode.global_state()
 
     def render(self) -> Any:
         return self._episode.render()

@@ -10,7 +10,7 @@ from evomarl.runs import folder as files
 from evomarl.runs import sweeps
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
-from evomarl.runs.wording import describe_return, figure
+from evomarl.runs.wording import describe_figures, describe_return, figure
 from evomarl.settings import Count, Real, Repeats, Whole
 
 
@@ -71,6 +71,8 @@ def evaluate(
     print(
         f"return {describe_return(score.as_result() | {'milestones': run.environment.milestones})}"
     )
+    if score.figures:
+        print(describe_figures(score.figures))
 
 
 def replay(

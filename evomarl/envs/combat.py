@@ -8,14 +8,14 @@ from pydantic import Field
 from evomarl.envs.game import Game, StepLimit, emit
 from evomarl.envs.grid import COLUMN_STEP, DOWN, LEFT, RIGHT, ROW_STEP, STAY, UP
 from evomarl.envs.picture import WALL, Picture, agent_in_cell, in_cell
+from evomarl.envs.state import whole
 from evomarl.kernels import thread
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below
 from evomarl.settings import Count, Real, Whole
 from evomarl.spaces import AgentSpace
 
-ROW, COLUMN, HEALTH, COOLDOWN = range(4)  # The state of each fighter: agents, then opponents.
-FIELDS = 4
+FIGHTER_FIELDS = ("row", "column", "health", "cooldown")  # For the agents, then the opponents.
 ATTACK = 5
 SIGHT, REACH = 2, 1
 
@@ -24,18 +24,18 @@ TeamSize = Annotated[int, Field(ge=1, le=8)]  # Both teams may start in the same
 
 
 def _within(state: Array, fighter: int, other: int, radius: int) -> bool:
-    down = abs(state[FIELDS * fighter + ROW] - state[FIELDS * other + ROW])
-    across = abs(state[FIELDS * fighter + COLUMN] - state[FIELDS * other + COLUMN])
+    down = abs(state.row[fighter] - state.row[other])
+    across = abs(state.column[fighter] - state.column[other])
     return (down <= radius) & (across <= radius)
 
 
 def _can_fire(state: Array, fighter: int, target: int) -> bool:
-    return state[FIELDS * fighter + COOLDOWN] == 0 and _within(state, fighter, target, REACH)
+    return state.cooldown[fighter] == 0 and _within(state, fighter, target, REACH)
 
 
 def _approach(state: Array, fighter: int, target: int, rng: Array) -> int:
-    down = state[FIELDS * target + ROW] - state[FIELDS * fighter + ROW]
-    across = state[FIELDS * target + COLUMN] - state[FIELDS * fighter + COLUMN]
+    down = state.row[target] - state.row[fighter]
+    across = state.column[target] - state.column[fighter]
     if below(rng, 2 if down != 0 and across != 0 else 1) == 0 and down != 0:
         return DOWN if down > 0 else UP
     return RIGHT if across > 0 else LEFT
@@ -66,20 +66,20 @@ def combat(
 
     def vacant(state: Array, row: int, column: int) -> bool:
         free = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
-        for at in range(0, FIELDS * fighters, FIELDS):
-            here = (state[at + ROW] == row) & (state[at + COLUMN] == column)
-            free &= not (here & (state[at + HEALTH] > 0))
+        for fighter in range(fighters):
+            here = (state.row[fighter] == row) & (state.column[fighter] == column)
+            free &= not (here & (state.health[fighter] > 0))
         return free
 
     def deploy(state: Array, first: int, end: int, rng: Array) -> None:
         top, left = below(rng, rows - 5), below(rng, columns - 5)
         while not vacant(state, top + 2, left + 2):
             top, left = below(rng, rows - 5), below(rng, columns - 5)
-        for at in range(FIELDS * first, FIELDS * end, FIELDS):
-            while state[at + HEALTH] == 0:
+        for fighter in range(first, end):
+            while state.health[fighter] == 0:
                 row, column = top + below(rng, 4), left + below(rng, 4)
                 if vacant(state, row, column):
-                    state[at + ROW], state[at + COLUMN], state[at + HEALTH] = (
+                    state.row[fighter], state.column[fighter], state.health[fighter] = (
                         row,
                         column,
                         init_health,
@@ -90,33 +90,32 @@ def combat(
         deploy(state, n_agents, fighters, rng)
 
     def observe(state: Array, agent: int, view: Array) -> None:
-        if state[FIELDS * agent + HEALTH] == 0:
+        if state.health[agent] == 0:
             return
         for other in range(fighters):
-            at = FIELDS * other
-            if (state[at + HEALTH] > 0) & _within(state, agent, other, SIGHT):
-                down = state[at + ROW] - state[FIELDS * agent + ROW]
-                slot = 12 + 5 * down + state[at + COLUMN] - state[FIELDS * agent + COLUMN]
+            if (state.health[other] > 0) & _within(state, agent, other, SIGHT):
+                down = state.row[other] - state.row[agent]
+                slot = 12 + 5 * down + state.column[other] - state.column[agent]
                 emit(view, slot, 1.0 if other < n_agents else -1.0)
                 emit(view, 25 + slot, other if other < n_agents else other - n_agents)
-                emit(view, 50 + slot, state[at + HEALTH])
-                emit(view, 75 + slot, -1.0 if state[at + COOLDOWN] else 1.0)
-                emit(view, 100 + slot, state[at + ROW] / rows)
-                emit(view, 125 + slot, state[at + COLUMN] / columns)
+                emit(view, 50 + slot, state.health[other])
+                emit(view, 75 + slot, -1.0 if state.cooldown[other] else 1.0)
+                emit(view, 100 + slot, state.row[other] / rows)
+                emit(view, 125 + slot, state.column[other] / columns)
 
     def plan_opponents(state: Array, plans: Array, rng: Array) -> None:
         spotted: Array = 0
         for agent in range(n_agents):
-            if state[FIELDS * agent + HEALTH] > 0:
+            if state.health[agent] > 0:
                 for bot in range(n_agents, fighters):  # As in ma-gym, the dead keep watch too.
                     spotted |= np.int64(_within(state, bot, agent, SIGHT)) << agent
         for bot in range(n_agents, fighters):
-            if state[FIELDS * bot + HEALTH] == 0:
+            if state.health[bot] == 0:
                 continue
             target, nearest = -1, rows + columns
             for agent in range(n_agents):
-                distance = abs(state[FIELDS * bot + ROW] - state[FIELDS * agent + ROW])
-                distance += abs(state[FIELDS * bot + COLUMN] - state[FIELDS * agent + COLUMN])
+                distance = abs(state.row[bot] - state.row[agent])
+                distance += abs(state.column[bot] - state.column[agent])
                 if spotted >> agent & 1 and distance < nearest:
                     target, nearest = agent, distance
             if target < 0:
@@ -133,41 +132,46 @@ def combat(
             plans[fighter] = -1
         for agent in range(n_agents):
             rewards[agent] = step_cost
-            if state[FIELDS * agent + HEALTH] > 0:
+            if state.health[agent] > 0:
                 plans[agent] = actions[agent]
         plan_opponents(state, plans, rng)
 
         for fighter in range(fighters):
             if plans[fighter] >= ATTACK:
                 target = plans[fighter] - ATTACK + (n_agents if fighter < n_agents else 0)
-                if _can_fire(state, fighter, target) and state[FIELDS * target + HEALTH] > 0:
-                    state[FIELDS * target + HEALTH] -= 1
-                    state[FIELDS * fighter + COOLDOWN] = step_cool + 1
+                if _can_fire(state, fighter, target) and state.health[target] > 0:
+                    state.health[target] -= 1
+                    state.cooldown[fighter] = step_cool + 1
                     rewards[min(fighter, target)] += 1.0 if fighter < n_agents else -1.0
-            if plans[fighter] >= 0 and state[FIELDS * fighter + COOLDOWN] > 0:
-                state[FIELDS * fighter + COOLDOWN] -= 1
+            if plans[fighter] >= 0 and state.cooldown[fighter] > 0:
+                state.cooldown[fighter] -= 1
 
         agents_live, opponents_live = False, False
         for fighter in range(fighters):
-            at, plan = FIELDS * fighter, plans[fighter]
-            if state[at + HEALTH] > 0:
+            plan = plans[fighter]
+            if state.health[fighter] > 0:
                 agents_live |= fighter < n_agents
                 opponents_live |= fighter >= n_agents
                 if plan < STAY:
                     row, column = (
-                        state[at + ROW] + ROW_STEP[plan],
-                        state[at + COLUMN] + COLUMN_STEP[plan],
+                        state.row[fighter] + ROW_STEP[plan],
+                        state.column[fighter] + COLUMN_STEP[plan],
                     )
                     if vacant(state, row, column):
-                        state[at + ROW], state[at + COLUMN] = row, column
+                        state.row[fighter], state.column[fighter] = row, column
         return not (agents_live and opponents_live)
+
+    def figures(state: Array) -> dict[str, float]:
+        return {"won": state.health[:n_agents].any() and not state.health[n_agents:].any()}
 
     def picture(state: Array) -> Picture:
         shapes = [
             agent_in_cell(row, column, fighter)
             if fighter < n_agents
             else in_cell("block", row, column, WALL, str(health))
-            for fighter, (row, column, health, _) in enumerate(state.reshape(fighters, FIELDS))
+            for fighter, (row, column, health) in enumerate(
+                zip(state.row, state.column, state.health, strict=True)
+            )
             if health
         ]
         return Picture(rows, columns, shapes)
@@ -182,9 +186,10 @@ def combat(
             max(drift, 0) + n_opponents * init_health,
         ),
         idle_action=STAY,
-        state_size=FIELDS * fighters,
+        fields=dict.fromkeys(FIGHTER_FIELDS, whole(fighters)),
         reset=reset,
         observe=observe,
         step=step,
+        figures=figures,
         picture=picture,
     )

@@ -8,6 +8,7 @@ from pydantic import Field
 from evomarl.envs.game import Game, StepLimit, emit
 from evomarl.envs.grid import COLUMN_STEP, ROW_STEP
 from evomarl.envs.picture import Picture, agent_in_cell, in_cell
+from evomarl.envs.state import whole
 from evomarl.errors import SettingError
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below
@@ -42,7 +43,6 @@ def lumberjacks(
         raise SettingError(f"env.grid_shape={list(grid_shape)}: too small for the agents and trees")
     if view_rows >= rows or view_columns >= columns:
         raise SettingError(f"env.agent_view={list(agent_view)}: should be less than the grid")
-    standing, forest = 2 * n_agents, 2 * n_agents + 1
     view_width = 2 * view_columns + 1
 
     def reset(state: Array, rng: Array) -> None:
@@ -51,20 +51,20 @@ def lumberjacks(
             # Drawing each cell from what is left is a shuffle that numbers the agents by row.
             draw = below(rng, rows * columns - cell)
             if draw < n_agents - placed:
-                state[2 * placed], state[2 * placed + 1] = cell // columns, cell % columns
+                state.row[placed], state.column[placed] = cell // columns, cell % columns
                 placed += 1
-            elif draw < n_agents - placed + n_trees - state[standing]:
-                state[forest + cell] = 1 + below(rng, n_agents)
-                state[standing] += 1
+            elif draw < n_agents - placed + n_trees - state.standing:
+                state.strength[cell // columns, cell % columns] = 1 + below(rng, n_agents)
+                state.standing += 1
 
     def crew(state: Array, row: int, column: int) -> int:
         count = 0
         for agent in range(n_agents):
-            count += (state[2 * agent] == row) & (state[2 * agent + 1] == column)
+            count += (state.row[agent] == row) & (state.column[agent] == column)
         return count
 
     def observe(state: Array, agent: int, view: Array) -> None:
-        row, column = state[2 * agent], state[2 * agent + 1]
+        row, column = state.row[agent], state.column[agent]
         emit(view, 0, agent / n_agents)
         emit(view, 1, row / (rows - 1))
         emit(view, 2, column / (columns - 1))
@@ -73,36 +73,36 @@ def lumberjacks(
                 index = 4 + 2 * ((r - row + view_rows) * view_width + c - column + view_columns)
                 if crew(state, r, c):
                     emit(view, index, crew(state, r, c) / n_agents)
-                if state[forest + r * columns + c]:
-                    emit(view, index + 1, state[forest + r * columns + c] / n_agents)
+                if state.strength[r, c]:
+                    emit(view, index + 1, state.strength[r, c] / n_agents)
 
     def step(state: Array, actions: Array, rewards: Array, rng: Array) -> bool:
         for agent in range(n_agents):
             move = (actions[agent] + 4) % 5
             row, column = (
-                state[2 * agent] + ROW_STEP[move],
-                state[2 * agent + 1] + COLUMN_STEP[move],
+                state.row[agent] + ROW_STEP[move],
+                state.column[agent] + COLUMN_STEP[move],
             )
-            state[2 * agent] = min(max(row, 0), rows - 1 - view_rows)
-            state[2 * agent + 1] = min(max(column, 0), columns - 1 - view_columns)
+            state.row[agent] = min(max(row, 0), rows - 1 - view_rows)
+            state.column[agent] = min(max(column, 0), columns - 1 - view_columns)
         reward = step_cost
         for agent in range(n_agents):
-            row, column = state[2 * agent], state[2 * agent + 1]
-            if 0 < state[forest + row * columns + column] <= crew(state, row, column):
-                state[forest + row * columns + column] = 0
-                state[standing] -= 1
+            row, column = state.row[agent], state.column[agent]
+            if 0 < state.strength[row, column] <= crew(state, row, column):
+                state.strength[row, column] = 0
+                state.standing -= 1
                 reward += tree_cutdown_reward
         for agent in range(n_agents):
             rewards[agent] = reward
-        return state[standing] == 0
+        return state.standing == 0
 
     def picture(state: Array) -> Picture:
         shapes = [
-            in_cell("block", *divmod(cell, columns), "#5cb85c", str(strength))
-            for cell, strength in enumerate(state[forest:])
+            in_cell("block", row, column, "#5cb85c", str(strength))
+            for (row, column), strength in np.ndenumerate(state.strength)
             if strength
         ]
-        shapes += [agent_in_cell(state[2 * a], state[2 * a + 1], a) for a in range(n_agents)]
+        shapes += [agent_in_cell(state.row[a], state.column[a], a) for a in range(n_agents)]
         return Picture(rows, columns, shapes)
 
     inputs = (4 + 2 * (2 * view_rows + 1) * view_width) * (n_agents if full_observable else 1)
@@ -113,11 +113,17 @@ def lumberjacks(
         deterministic=False,
         return_range=(float(terms[terms < 0].sum()), float(terms[terms > 0].sum())),
         idle_action=0,
-        state_size=forest + rows * columns,
+        fields={
+            "row": whole(n_agents),
+            "column": whole(n_agents),
+            "standing": whole(),
+            "strength": whole(rows, columns),
+        },
         reset=reset,
         observe=observe,
         step=step,
         full_observable=full_observable,
         clock_input=3,
+        figures=lambda state: {"felled": n_trees - state.standing},
         picture=picture,
     )

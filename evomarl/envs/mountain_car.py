@@ -6,12 +6,12 @@ import numpy as np
 
 from evomarl.envs.game import Game, StepLimit, emit
 from evomarl.envs.picture import WALL, Picture, Shape, agent_in_cell, in_cell
+from evomarl.envs.state import real
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import normal, uniform
 from evomarl.settings import NonNegative
 from evomarl.spaces import AgentSpace
 
-POSITION, VELOCITY, POSITION_ERROR, VELOCITY_ERROR = range(4)
 LEFT_WALL, GOAL, RIGHT_WALL, TOP_SPEED = -1.2, 0.5, 0.6, 0.07
 POWER, GRAVITY = 0.001, 0.0025
 
@@ -21,7 +21,7 @@ def _picture(state: Array) -> Picture:
         return 0.5 + 6 * (position - LEFT_WALL), 3.5 - 2 * math.sin(3 * position)
 
     hill = Shape("line", tuple(ground(p) for p in np.linspace(LEFT_WALL, RIGHT_WALL, 60)), WALL)
-    (goal_x, goal_y), (x, y) = ground(GOAL), ground(state[POSITION])
+    (goal_x, goal_y), (x, y) = ground(GOAL), ground(state.position)
     flag = in_cell("frame", goal_y - 1, goal_x - 0.5, "#5cb85c")
     return Picture(6, 12, [hill, flag, agent_in_cell(y - 1, x - 0.5, 0)], grid=False)
 
@@ -38,25 +38,25 @@ def mountain_car(observation_variance: NonNegative, max_steps: StepLimit) -> Gam
 
     def blur(state: Array, rng: Array) -> None:
         if noise > 0:
-            state[POSITION_ERROR] = noise * normal(rng)
-            state[VELOCITY_ERROR] = noise * normal(rng)
+            state.position_error = noise * normal(rng)
+            state.velocity_error = noise * normal(rng)
 
     def reset(state: Array, rng: Array) -> None:
-        state[POSITION] = LEFT_WALL + (GOAL - LEFT_WALL) * uniform(rng)
-        state[VELOCITY] = TOP_SPEED * (2 * uniform(rng) - 1)
+        state.position = LEFT_WALL + (GOAL - LEFT_WALL) * uniform(rng)
+        state.velocity = TOP_SPEED * (2 * uniform(rng) - 1)
         blur(state, rng)
 
     def observe(state: Array, agent: int, view: Array) -> None:
-        emit(view, 0, state[POSITION] + state[POSITION_ERROR])
-        emit(view, 1, state[VELOCITY] + state[VELOCITY_ERROR])
+        emit(view, 0, state.position + state.position_error)
+        emit(view, 1, state.velocity + state.velocity_error)
 
     def step(state: Array, actions: Array, rewards: Array, rng: Array) -> bool:
-        velocity = state[VELOCITY] + (actions[0] * POWER - math.cos(3 * state[POSITION]) * GRAVITY)
+        velocity = state.velocity + (actions[0] * POWER - math.cos(3 * state.position) * GRAVITY)
         velocity = min(max(velocity, -TOP_SPEED), TOP_SPEED)
-        position = min(max(state[POSITION] + velocity, LEFT_WALL), RIGHT_WALL)
+        position = min(max(state.position + velocity, LEFT_WALL), RIGHT_WALL)
         if position == LEFT_WALL and velocity < 0:
             velocity = 0.0
-        state[POSITION], state[VELOCITY] = position, velocity
+        state.position, state.velocity = position, velocity
         blur(state, rng)
         rewards[0] = -1.0
         return position >= GOAL and velocity >= 0
@@ -66,10 +66,10 @@ def mountain_car(observation_variance: NonNegative, max_steps: StepLimit) -> Gam
         max_steps=max_steps,
         deterministic=False,
         return_range=(-max_steps, -1),
-        state_size=4,
-        state_dtype=np.float64,
+        fields=dict.fromkeys(("position", "velocity", "position_error", "velocity_error"), real()),
         reset=reset,
         observe=observe,
         step=step,
+        figures=lambda state: {"reached_goal": state.position >= GOAL},
         picture=_picture,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from evomarl.envs.game import Game, StepLimit, emit
 from evomarl.envs.grid import COLUMN_STEP, ROW_STEP, STAY, Side
 from evomarl.envs.picture import Picture, agent_in_cell, in_cell
+from evomarl.envs.state import whole
 from evomarl.errors import SettingError
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below, uniform
@@ -50,36 +51,36 @@ def predator_prey(
     def vacant(state: Array, row: int, column: int) -> bool:
         free = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
         for body in range(bodies):
-            free &= (state[2 * body] != row) | (state[2 * body + 1] != column)
+            free &= (state.row[body] != row) | (state.column[body] != column)
         return free
 
     def predators_beside(state: Array, row: int, column: int) -> int:
         count = 0
         for agent in range(n_agents):
-            count += abs(state[2 * agent] - row) + abs(state[2 * agent + 1] - column) == 1
+            count += abs(state.row[agent] - row) + abs(state.column[agent] - column) == 1
         return count
 
     def move(state: Array, body: int, action: int) -> None:
-        row, column = state[2 * body] + ROW_STEP[action], state[2 * body + 1] + COLUMN_STEP[action]
+        row, column = state.row[body] + ROW_STEP[action], state.column[body] + COLUMN_STEP[action]
         if vacant(state, row, column):
-            state[2 * body], state[2 * body + 1] = row, column
+            state.row[body], state.column[body] = row, column
 
     def reset(state: Array, rng: Array) -> None:
         for body in range(bodies):
-            state[2 * body] = GONE
+            state.row[body] = GONE
         for body in range(bodies):
-            while state[2 * body] == GONE:
+            while state.row[body] == GONE:
                 row, column = below(rng, rows - 1), below(rng, columns - 1)
                 safe = body < n_agents or predators_beside(state, row, column) == 0
                 if safe and vacant(state, row, column):
-                    state[2 * body], state[2 * body + 1] = row, column
+                    state.row[body], state.column[body] = row, column
 
     def observe(state: Array, agent: int, view: Array) -> None:
-        row, column = state[2 * agent], state[2 * agent + 1]
+        row, column = state.row[agent], state.column[agent]
         emit(view, 0, row / (rows - 1))
         emit(view, 1, column / (columns - 1))
         for prey in range(n_agents, bodies):
-            down, across = state[2 * prey] - row, state[2 * prey + 1] - column
+            down, across = state.row[prey] - row, state.column[prey] - column
             if abs(down) <= 2 and abs(across) <= 2:
                 emit(view, 2 + 5 * (down + 2) + across + 2, 1.0)
 
@@ -88,8 +89,8 @@ def predator_prey(
             draw, action = uniform(rng), 0
             for option in range(4):
                 action += draw >= thresholds[option]
-            row = state[2 * prey] + ROW_STEP[action]
-            if predators_beside(state, row, state[2 * prey + 1] + COLUMN_STEP[action]) == 0:
+            row = state.row[prey] + ROW_STEP[action]
+            if predators_beside(state, row, state.column[prey] + COLUMN_STEP[action]) == 0:
                 move(state, prey, action)
                 return
 
@@ -98,11 +99,11 @@ def predator_prey(
             move(state, agent, actions[agent])
         reward, all_caught = step_cost, True
         for prey in range(n_agents, bodies):
-            if state[2 * prey] != GONE:
-                hunters = predators_beside(state, state[2 * prey], state[2 * prey + 1])
+            if state.row[prey] != GONE:
+                hunters = predators_beside(state, state.row[prey], state.column[prey])
                 if hunters > 1:
                     reward += prey_capture_reward
-                    state[2 * prey], state[2 * prey + 1] = GONE, 0
+                    state.row[prey], state.column[prey] = GONE, 0
                 else:
                     reward += penalty * hunters
                     all_caught = False
@@ -112,7 +113,7 @@ def predator_prey(
         return all_caught
 
     def picture(state: Array) -> Picture:
-        places = state.reshape(-1, 2)
+        places = list(zip(state.row, state.column, strict=True))
         shapes = [in_cell("block", r, c, "#5cb85c") for r, c in places[n_agents:] if r != GONE]
         shapes += [agent_in_cell(r, c, agent) for agent, (r, c) in enumerate(places[:n_agents])]
         return Picture(rows, columns, shapes)
@@ -126,11 +127,12 @@ def predator_prey(
         deterministic=False,
         return_range=(float(terms[terms < 0].sum()), float(terms[terms > 0].sum())),
         idle_action=STAY,
-        state_size=2 * bodies,
+        fields={"row": whole(bodies), "column": whole(bodies)},
         reset=reset,
         observe=observe,
         step=step,
         full_observable=full_observable,
         clock_input=27,
+        figures=lambda state: {"caught": np.mean(state.row[n_agents:] == GONE)},
         picture=picture,
     )

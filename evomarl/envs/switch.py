@@ -101,6 +101,7 @@ def switch(
         full_observable=full_observable,
         clock_input=2 if clock else None,
         finished=finished,
+        figures=lambda state: {"all_home": all(state == HOMES[:n_agents])},
         picture=picture,
         most_to_come=most_to_come if step_cost <= 0 else None,
         idle_cost=-n_agents * step_cost if step_cost <= 0 else None,

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from evomarl.envs.game import Game, StepLimit, emit
 from evomarl.envs.picture import WALL, Picture, agent_in_cell, in_cell
+from evomarl.envs.state import whole
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below, uniform
 from evomarl.settings import Probability, Real
 from evomarl.spaces import AgentSpace
 
-ROW, COLUMN, STATUS, HEADING, ROUTE, TURNED, AGE = range(7)  # The state of each car.
-FIELDS = 7
+CAR_FIELDS = ("row", "column", "status", "heading", "route", "turned", "age")
 WAITING, DRIVING, ARRIVED = range(3)
 STRAIGHT, RIGHT_TURN, LEFT_TURN = range(3)
 GAS, BRAKE = range(2)
@@ -48,9 +48,9 @@ def traffic_junction(
 
     def occupied(state: Array, row: int, column: int) -> bool:
         found = False
-        for car in range(0, FIELDS * n_max, FIELDS):
-            here = (state[car + ROW] == row) & (state[car + COLUMN] == column)
-            found |= here & (state[car + STATUS] == DRIVING)
+        for car in range(n_max):
+            here = (state.row[car] == row) & (state.column[car] == column)
+            found |= here & (state.status[car] == DRIVING)
         return found
 
     def enter(state: Array, car: int, rng: Array) -> None:
@@ -61,68 +61,67 @@ def traffic_junction(
                 count += 1
         if count:
             gate = free >> 2 * below(rng, count) & 3
-            state[car + ROW], state[car + COLUMN] = gates[gate, 0], gates[gate, 1]
-            state[car + STATUS], state[car + HEADING] = DRIVING, gate
-            state[car + ROUTE] = below(rng, 3)
+            state.row[car], state.column[car] = gates[gate, 0], gates[gate, 1]
+            state.status[car], state.heading[car] = DRIVING, gate
+            state.route[car] = below(rng, 3)
 
     def reset(state: Array, rng: Array) -> None:
         for agent in range(n_max):
-            state[FIELDS * agent + ROUTE] = RIGHT_TURN  # What ma-gym shows for "no route yet".
+            state.route[agent] = RIGHT_TURN  # What ma-gym shows for "no route yet".
             if agent < 4:
-                enter(state, FIELDS * agent, rng)
+                enter(state, agent, rng)
 
-    def show(state: Array, agent: int, slot: int, view: Array) -> None:
-        start, car = slot * car_inputs, FIELDS * agent
-        emit(view, start + agent, 1.0)
-        emit(view, start + n_max, state[car + ROW] / last)
-        emit(view, start + n_max + 1, state[car + COLUMN] / last)
-        emit(view, start + n_max + 2 + state[car + ROUTE], 1.0)
+    def show(state: Array, car: int, slot: int, view: Array) -> None:
+        start = slot * car_inputs
+        emit(view, start + car, 1.0)
+        emit(view, start + n_max, state.row[car] / last)
+        emit(view, start + n_max + 1, state.column[car] / last)
+        emit(view, start + n_max + 2 + state.route[car], 1.0)
 
     def observe(state: Array, agent: int, view: Array) -> None:
-        row, column = state[FIELDS * agent + ROW], state[FIELDS * agent + COLUMN]
-        if state[FIELDS * agent + STATUS] == WAITING:
+        row, column = state.row[agent], state.column[agent]
+        if state.status[agent] == WAITING:
             show(state, n_max - 1, 4, view)
         for other in range(n_max):
             down, across = (
-                state[FIELDS * other + ROW] - row,
-                state[FIELDS * other + COLUMN] - column,
+                state.row[other] - row,
+                state.column[other] - column,
             )
-            if (abs(down) <= 1) & (abs(across) <= 1) & (state[FIELDS * other + STATUS] == DRIVING):
+            if (abs(down) <= 1) & (abs(across) <= 1) & (state.status[other] == DRIVING):
                 show(state, other, 3 * down + across + 4, view)
 
     def drive(state: Array, car: int) -> bool:
         """Move one cell along the route. Returns whether another car was in the way."""
-        row, column = state[car + ROW], state[car + COLUMN]
-        heading, route = state[car + HEADING], state[car + ROUTE]
-        if route != STRAIGHT and not state[car + TURNED]:
+        row, column = state.row[car], state.column[car]
+        heading, route = state.heading[car], state.route[car]
+        if route != STRAIGHT and not state.turned[car]:
             turn = (heading + route - RIGHT_TURN) % 4
             if row == crossings[turn, 0] and column == crossings[turn, 1]:
                 heading = (heading + (3 if route == RIGHT_TURN else 1)) % 4
-                state[car + HEADING], state[car + TURNED] = heading, 1
+                state.heading[car], state.turned[car] = heading, 1
         row, column = row + HEADINGS[heading, 0], column + HEADINGS[heading, 1]
         if occupied(state, row, column):
             return True
-        state[car + ROW], state[car + COLUMN] = row, column
+        state.row[car], state.column[car] = row, column
         if row == exits[heading, 0] and column == exits[heading, 1]:
-            state[car + STATUS] = ARRIVED
+            state.status[car] = ARRIVED
         return False
 
     def finished(state: Array, agent: int) -> bool:
-        return state[FIELDS * agent + STATUS] == ARRIVED
+        return state.status[agent] == ARRIVED
 
     def step(state: Array, actions: Array, rewards: Array, rng: Array) -> bool:
         all_arrived = True
-        for agent in range(n_max):
-            car = FIELDS * agent
-            if state[car + STATUS] == DRIVING:
-                state[car + AGE] += 1
-                if actions[agent] == GAS and drive(state, car):
-                    rewards[agent] = collision_reward
-                rewards[agent] += step_cost * state[car + AGE]
-            all_arrived &= finished(state, agent)
+        for car in range(n_max):
+            if state.status[car] == DRIVING:
+                state.age[car] += 1
+                if actions[car] == GAS and drive(state, car):
+                    rewards[car] = collision_reward
+                rewards[car] += step_cost * state.age[car]
+            all_arrived &= finished(state, car)
         if uniform(rng) < arrive_prob:
-            for car in range(0, FIELDS * n_max, FIELDS):
-                if state[car + STATUS] == WAITING:
+            for car in range(n_max):
+                if state.status[car] == WAITING:
                     enter(state, car, rng)
                     break
         return all_arrived
@@ -133,9 +132,9 @@ def traffic_junction(
             for row, column in np.ndindex(grid_size, grid_size)
             if not {row, column} & {middle - 1, middle}
         ]
-        for agent, car in enumerate(state.reshape(n_max, FIELDS)):
-            if car[STATUS] == DRIVING:
-                shapes.append(agent_in_cell(car[ROW], car[COLUMN], agent))
+        for car in range(n_max):
+            if state.status[car] == DRIVING:
+                shapes.append(agent_in_cell(state.row[car], state.column[car], car))
         return Picture(grid_size, grid_size, shapes)
 
     terms = n_max * max_steps * np.array([collision_reward, step_cost * (max_steps + 1) / 2])
@@ -145,11 +144,12 @@ def traffic_junction(
         deterministic=False,
         return_range=(float(terms[terms < 0].sum()), float(terms[terms > 0].sum())),
         idle_action=BRAKE,
-        state_size=FIELDS * n_max,
+        fields=dict.fromkeys(CAR_FIELDS, whole(n_max)),
         reset=reset,
         observe=observe,
         step=step,
         full_observable=full_observable,
         finished=finished,
+        figures=lambda state: {"all_arrived": all(state.status == ARRIVED)},
         picture=picture,
     )

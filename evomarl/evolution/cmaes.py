@@ -10,6 +10,7 @@ from torch import Tensor
 
 from evomarl.algorithm import Context
 from evomarl.errors import SettingError
+from evomarl.evolution.plateau import Plateau
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
 from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma
@@ -22,6 +23,8 @@ FULL_COVARIANCE_LIMIT = 500
 #: A step size this many times larger or smaller than at the start has run away or converged.
 SIGMA_RANGE = 1e6
 MOST_DOUBLINGS = 6
+#: A sampling team's returns are noisy, and a large population averages that out.
+SAMPLING_POPSIZE = 100
 _DISTRIBUTION = ("m", "sigma", "C", "A", "p_sigma", "p_c", "_steps_count")
 
 
@@ -90,7 +93,7 @@ class RacedCMAES(evotorch.algorithms.CMAES):
 class RestartingCMAES(Searcher):
     """Starts again with twice the population when a descent stalls (Auger and Hansen 2005)."""
 
-    saved = ("restarts", "_record", "_flat", "_mean", "_sigma", "_centre")
+    saved = ("restarts", "_plateau", "_mean", "_sigma", "_centre")
 
     def __init__(
         self, problem: TeamProblem, settings: CMASettings, init: Tensor | None = None
@@ -100,14 +103,15 @@ class RestartingCMAES(Searcher):
         self._separable = settings.covariance == "separable" or (
             settings.covariance == "auto" and d > FULL_COVARIANCE_LIMIT
         )
-        self._popsize = resolve_size(settings.popsize or 4 + int(3 * math.log(d)), d)
+        usual = SAMPLING_POPSIZE if problem.arena.team.acting.softmax else 4 + int(3 * math.log(d))
+        self._popsize = resolve_size(settings.popsize or usual, d)
         if d < 2:
             raise SettingError("CMA-ES needs at least two weights; set policy.bias=true")
         if self._popsize < 4:
             raise SettingError(f"algo.popsize={self._popsize}: should be at least 4 for CMA-ES")
         needed = 4 * d * (8 * self._popsize + (0 if self._separable else 6 * d))
         require_memory(needed, problem.device, f"CMA-ES with {self._popsize} x {d} weights")
-        self.restarts, self._mean = 0, torch.zeros(())
+        self.restarts, self._plateau, self._mean = 0, Plateau(), torch.zeros(())
         self._init, self._centre = init, problem.make_zeros(d) if init is None else init
         self._sigma = settings.sigma or DEFAULT_SIGMA
         self._descend()
@@ -123,7 +127,6 @@ class RestartingCMAES(Searcher):
             # Negative weights can take a diagonal below zero, where a full matrix is guarded.
             active=not self._separable,
         )
-        self._record, self._flat = -math.inf, 0
 
     def _step(self) -> None:
         if self._steps_count == 0 and self._init is not None:
@@ -139,11 +142,10 @@ class RestartingCMAES(Searcher):
         self._mean = descent.means
         if not self._noisy:
             self._elite.offer(descent.candidates, descent.means)
-        self._flat += 1
-        if broken or (self._steps_count % 10 == 0 and self._stalled()):
+        if broken or (self._plateau.due(self._steps_count) and self._stalled()):
             if self._noisy:
                 self._set_aside(self._favourites())
-            self.restarts += 1
+            self.restarts, self._plateau = self.restarts + 1, Plateau()
             self._descend()
 
     def _favourites(self) -> Tensor:
@@ -154,9 +156,7 @@ class RestartingCMAES(Searcher):
             return True
         if self._noisy or self.settings.patience is None:
             return False
-        if (best := float(self.descent.means.max())) > self._record:
-            self._record, self._flat = best, 0
-        return self._flat >= self.settings.patience
+        return self._plateau.outlasts(self.settings.patience, self.descent.means)
 
     def _spread(self) -> float:
         variances = self.descent.C if self._separable else self.descent.C.diagonal()
@@ -176,8 +176,6 @@ class RestartingCMAES(Searcher):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        progress = self._record, self._flat
         self._descend()
-        self._record, self._flat = progress
         for name in _DISTRIBUTION:
             setattr(self.descent, name, state["descent"][name.lstrip("_")])

@@ -12,6 +12,7 @@ from evomarl.evolution.noise import Contest, Noise, Share, Verdict
 from evomarl.evolution.noise.fixed import Fixed
 from evomarl.kernels.random import derive_seed
 from evomarl.rollout import Arena
+from evomarl.rollout.engine import or_worst
 from evomarl.settings import build
 
 
@@ -27,7 +28,7 @@ class TeamProblem(Problem):
         self, arena: Arena, *, bounds: float = 1.0, episodes: int = 1, noise: Noise | None = None
     ) -> None:
         self.arena = arena
-        self.noisy = not arena.environment.deterministic
+        self.noisy = not arena.exact
         self.noise = noise or Fixed(episodes=episodes, share="all")
         self._rows = torch.empty(0, dtype=torch.int64)
         super().__init__(
@@ -43,7 +44,8 @@ class TeamProblem(Problem):
     @classmethod
     def for_run(cls, context: Context, bounds: float) -> "TeamProblem":
         noise = build("noise", context.noise)
-        noise.check(context.arena.environment)
+        if not context.arena.exact:
+            noise.check(context.arena.environment)
         return cls(context.arena, bounds=bounds, noise=noise)
 
     def score(self, values: Tensor) -> Tensor:
@@ -53,8 +55,7 @@ class TeamProblem(Problem):
         if self.noisy:
             return self.compare(values, self._rows[None], max(1, len(values) // 2)).means[0]
         # Any ids will do on a deterministic game.
-        returns = self.arena.play(values, self._rows, self._rows).returns
-        return returns.nan_to_num_(-math.inf, -math.inf, -math.inf)
+        return or_worst(self.arena.play(values, self._rows, self._rows).returns)
 
     def _evaluate_batch(self, batch: SolutionBatch) -> None:
         # The public accessors cost as much as playing a small population.

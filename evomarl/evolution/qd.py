@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from evomarl.algorithm import Context
-from evomarl.envs import Environment, Game
+from evomarl.envs import Environment
 from evomarl.errors import SettingError
 from evomarl.evolution.cells import Cells, league_of
 from evomarl.evolution.de.modules import Modules
@@ -23,6 +23,7 @@ from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import below, either_side, start_stream, uniform32
 from evomarl.policies import Team
 from evomarl.rollout import Outcomes
+from evomarl.rollout.engine import plays_alike
 from evomarl.settings import Count, NonNegative, Positive, Probability, Repeats, resolve
 
 #: The archive takes at most this much memory, whatever `cells` asks for.
@@ -36,6 +37,7 @@ class QDSettings(SearchSettings):
     """docs/algorithms.md explains each."""
 
     uses_noise: ClassVar[bool] = False
+    takes_leniency: ClassVar[bool] = False  # An elite keeps its score for good.
 
     popsize: Annotated[Count, Field(ge=8)] | None
     litter: Count
@@ -51,15 +53,15 @@ class QDSettings(SearchSettings):
     resolution: Positive
     episodes: Repeats
 
-    def children(self, environment: Environment, weights: int) -> int:
+    def children(self, environment: Environment, team: Team) -> int:
         """The size of a generation."""
-        played = COMPILED_EPISODES if isinstance(environment, Game) else HOSTED_EPISODES
-        played //= 1 if environment.deterministic else self.episodes
-        return self.popsize or max(8, min(played, MOST_CHILD_BYTES // (4 * weights)))
+        played = HOSTED_EPISODES if environment.slow else COMPILED_EPISODES
+        played //= 1 if plays_alike(environment, team) else self.episodes
+        return self.popsize or max(8, min(played, MOST_CHILD_BYTES // (4 * team.size)))
 
     def episodes_at_once(self, environment: Environment, team: Team) -> int:
-        each = 1 if environment.deterministic else self.episodes
-        return each * self.children(environment, team.size)
+        each = 1 if plays_alike(environment, team) else self.episodes
+        return each * self.children(environment, team)
 
     def start(self, context: Context) -> "QualityDiversity":
         return QualityDiversity(TeamProblem.for_run(context, self.bounds), self, context.init)
@@ -106,7 +108,7 @@ class QualityDiversity(Searcher):
         self.settings, self._init = settings, init
         self._episodes = problem.arena.new_episodes(settings.episodes if self._noisy else 1)
         d = problem.solution_length
-        size = settings.children(problem.arena.environment, d)
+        size = settings.children(problem.arena.environment, problem.arena.team)
         capacity = max(1, min(settings.cells, MOST_ARCHIVE_BYTES // (4 * d)))
         # The children, DE's donors, and on a card this launch's and the last one's transposed copy.
         copies = 2 if problem.device.type == "cpu" else 4
@@ -154,17 +156,30 @@ class QualityDiversity(Searcher):
         settings, crossed, elites = self.settings, len(self._donors), self.cells.weights
         size = len(self._rows)
         slots = self.cells.choose(-(-size // settings.litter), size, settings.focus, settings.greed)
-        draws = (self._seed, self._steps_count)
         self._mutate(
             size - crossed,
-            *(self._children[crossed:], elites, slots[crossed:]),
-            *(settings.most_redrawn, settings.bounds, *draws),
+            children=self._children[crossed:],
+            elites=elites,
+            slots=slots[crossed:],
+            most=settings.most_redrawn,
+            bound=settings.bounds,
+            seed=self._seed,
+            generation=self._steps_count,
         )
         if crossed:
             self._copy(crossed, self._donors, elites, slots)
             self._vary(
-                *(self._children, self._donors, self._donors, self._rows, self._rows),
-                *(self._rates, self._bounds, 1.0, 0.0, *draws),
+                trials=self._children,
+                members=self._donors,
+                archive=self._donors,
+                archived=self._rows,
+                ranking=self._rows,
+                rates=self._rates,
+                bounds=self._bounds,
+                pull=1.0,
+                dither=0.0,
+                seed=self._seed,
+                generation=self._steps_count,
             )
 
     def _play(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -173,7 +188,10 @@ class QualityDiversity(Searcher):
         outcomes = self.problem.arena.play(
             self._children, self._rows.repeat_interleave(count), self._episodes.repeat(size)
         )
-        behaviours = self._behaviours(Outcomes(*(field[::count] for field in outcomes)))
+        firsts = Outcomes(*(field[::count] for field in outcomes))
+        if game := self.problem.arena.environment.compiled:
+            firsts = firsts._replace(final_states=game.as_numbers(firsts.final_states))
+        behaviours = self._behaviours(firsts)
         returns, earnings = (
             sums.view(size, count).mean(dim=1) for sums in (outcomes.returns, outcomes.earnings)
         )

@@ -17,6 +17,7 @@ from evomarl.evolution.problem import TeamProblem
 from evomarl.kernels.random import derive_seed
 from evomarl.policies import Team
 from evomarl.rollout import Incumbent
+from evomarl.rollout.engine import or_worst, plays_alike
 from evomarl.settings import Size, resolve_size
 
 DIVERSITY_SAMPLE = 64
@@ -31,10 +32,13 @@ class SearchSettings(AlgorithmSettings):
     """The settings of an algorithm that plays a population in each generation."""
 
     uses_noise: ClassVar[bool] = True
+    learns_odds: ClassVar[bool] = True
     popsize: Size | None
 
     def episodes_at_once(self, environment: Environment, team: Team) -> int:
-        return resolve_size(self.popsize or 1, team.size) * (1 if environment.deterministic else 2)
+        return resolve_size(self.popsize or 1, team.size) * (
+            1 if plays_alike(environment, team) else 2
+        )
 
     def gains_from_a_card(self, environment: Environment, team: Team, threads: int) -> bool:
         return self.episodes_at_once(environment, team) >= CARD_EPISODES_PER_THREAD * threads
@@ -89,7 +93,7 @@ class Searcher(SearchAlgorithm):
         return self._rng
 
     def _utility(self, fitness: Tensor) -> Tensor:
-        return (self._sign * fitness.double()).nan_to_num(-math.inf, -math.inf, -math.inf)
+        return or_worst(self._sign * fitness.double())
 
     def _score(self, values: Tensor) -> Tensor:
         """The utility of any rows."""

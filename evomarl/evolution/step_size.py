@@ -19,7 +19,7 @@ def first_sigma(asked: float | None, arena: Arena, init: Tensor | None) -> float
         return asked or DEFAULT_SIGMA
     generator = torch.Generator(init.device).manual_seed(derive_seed(arena.seed, "step size"))
     noise = init.new_empty(PROBES, len(init)).normal_(generator=generator)
-    episodes = arena.new_episodes(1 if arena.environment.deterministic else RANDOM_GAME_EPISODES)
+    episodes = arena.new_episodes(1 if arena.exact else RANDOM_GAME_EPISODES)
 
     def median_return(teams: Tensor) -> float:
         rows = torch.arange(len(teams), device=teams.device)

@@ -43,6 +43,7 @@ class Kernel:
 
     With `rows=True`, `lane_count()` threads share an item, and the body should visit the columns
     `range(lane, width, lane_count())`. Otherwise `lane` is 0. The first argument must be a tensor.
+    Arguments may be given by the body's names for them.
     The first call fixes the device and the types of the arguments.
 
     A body that calls a user's code is checked. An item that fails is run again as plain Python to
@@ -51,12 +52,16 @@ class Kernel:
 
     def __init__(self, body: Function, *, rows: bool = False) -> None:
         self._body, self._rows = body, rows
+        self._names = body.__code__.co_varnames[2 : body.__code__.co_argcount]
         self._launch: Function | None = None
         self._forked = False
         self._last: tuple[Any, ...] = ()
         self._views: list[Any] = []
 
-    def __call__(self, count: int, *arguments: Any) -> None:
+    def __call__(self, count: int, *arguments: Any, **named: Any) -> None:
+        if named:
+            names = self._names[len(arguments) : len(arguments) + len(named)]
+            arguments += tuple(map(named.__getitem__, names))
         if self._launch is None or self._forked != cpu.forked():
             self._launch, self._forked = self._compile(arguments), cpu.forked()
         with self._scope:

@@ -132,6 +132,8 @@ def fingerprint(function: Function) -> str | None:
             return value.co_code, value.co_names, describe(value.co_consts, user)
         if isinstance(value, ModuleType):
             return value.__name__, describe(tuple((_members(value, user) or {}).values()), user)
+        if isinstance(value, np.dtype):
+            return str(value)
         if isinstance(value, np.ndarray | np.void):
             return str(value.dtype), value.shape, value.tobytes()
         if isinstance(value, tuple):

@@ -25,9 +25,18 @@ def mix(bits: Scalar) -> Scalar:
     return bits ^ (bits >> np.uint64(31))
 
 
+def stream_key(seed: int, major: int, minor: int) -> Scalar:
+    """Names the stream of, say, one step of one episode, or one trial of a generation."""
+    return mix(mix(np.uint64(seed) + np.uint64(major) * _GOLDEN) + np.uint64(minor))
+
+
 def start_stream(rng: Array, seed: int, major: int, minor: int) -> None:
-    """Point `rng` at the stream of, say, one step of one episode, or one trial of a generation."""
-    rng[0] = mix(mix(np.uint64(seed) + np.uint64(major) * _GOLDEN) + np.uint64(minor))
+    rng[0] = stream_key(seed, major, minor)
+
+
+def jump_to(rng: Array, key: Scalar, draws: int) -> None:
+    """Point `rng` at a stream as it would be after this many draws."""
+    rng[0] = key + np.uint64(draws) * _GOLDEN
 
 
 def next_bits(rng: Array) -> Scalar:

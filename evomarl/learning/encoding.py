@@ -1,5 +1,6 @@
 """Fit the frozen encoders that stand in front of a policy, on random play before training."""
 
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -10,12 +11,16 @@ from evomarl.errors import SettingError
 from evomarl.kernels.machine import CPU, require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.learning.adam import Adam
-from evomarl.policies import LINEAR, Architecture, Network, make_team
+from evomarl.policies import LINEAR, Acting, Architecture, Network, make_team
 from evomarl.policies.encoder import Encoder
 from evomarl.policies.network import Width, split_weights
-from evomarl.rollout import Arena, Meter, make_engine
+from evomarl.rollout import Arena, Meter
+from evomarl.rollout.stepped import SteppedEngine
 from evomarl.settings import Count, NonNegative, Settings
 
+#: `encoder=auto` watches this many episodes, within this many inputs and this share of the budget.
+AUTO_EPISODES, AUTO_NUMBERS, AUTO_SHARE = 100, 2**24, 0.03
+AUTO_LEAST_SPREAD = 0.25
 PCA_SIZE = 16
 VAE_BATCH, VAE_LEARNING_RATE = 256, 3e-3
 
@@ -26,27 +31,66 @@ class Identity(Settings):
         return None
 
 
+def _watch_random_play(
+    environment: Environment, seed: int, meter: Meter, episodes: int
+) -> list[tuple[Tensor, Tensor]]:
+    """What each agent saw, and what it saw next."""
+    agents = environment.agents
+    needed = 16 * episodes * environment.max_steps * sum(agent.inputs for agent in agents)
+    require_memory(needed, CPU, f"encoder.episodes={episodes}")
+    team = make_team(agents, LINEAR)
+    # So few episodes take less time than compiling a fused kernel for them would.
+    with closing(SteppedEngine(environment, team, CPU)) as engine:
+        arena, at_random = Arena(engine, seed, meter), Acting(epsilon=1, sigma=1)
+        outcomes, tape = arena.record(torch.zeros(team.size), episodes, at_random)
+    played = tape.played(outcomes.lengths)
+    now, then = tape.observations[:, :-1][played], tape.observations[:, 1:][played]
+    return [(now[:, i, : a.inputs], then[:, i, : a.inputs]) for i, a in enumerate(agents)]
+
+
+def _scalings(seen: list[Tensor], least_spread: float) -> list[Encoder]:
+    """Centre and scale each input, in one way for all agents of a width.
+
+    An input's spread counts as at least `least_spread` of its range, or a rare one would grow huge.
+    """
+    fitted = {}
+    for width in {own.shape[1] for own in seen}:
+        pooled = torch.cat([own for own in seen if own.shape[1] == width])
+        spans = pooled.amax(dim=0) - pooled.amin(dim=0)
+        spread = torch.maximum(pooled.std(dim=0, correction=0), least_spread * spans)
+        steady = spans == 0  # Such an input passes through, and can serve as a bias.
+        fitted[width] = torch.cat([pooled.mean(dim=0) * ~steady, 1 / spread.masked_fill(steady, 1)])
+    return [Encoder(own.shape[1], weights=fitted[own.shape[1]], scaled=True) for own in seen]
+
+
+class Auto(Identity):
+    """Scales the inputs, unless a deterministic game keeps them within 1 of zero by itself."""
+
+    def fit(self, environment: Environment, seed: int, meter: Meter) -> list[Encoder] | None:
+        numbers = environment.max_steps * sum(agent.inputs for agent in environment.agents)
+        episodes = min(AUTO_EPISODES, max(1, AUTO_NUMBERS // numbers))
+        if environment.deterministic:
+            # Nothing of this look reaches the team, so it is not counted.
+            glimpse = _watch_random_play(environment, seed, Meter(environment), 1)
+            if all(now.abs().max() <= 1 for now, _ in glimpse):
+                return None
+        limits = meter.limits
+        meter.limits = {name: AUTO_SHARE * limit for name, limit in limits.items()}
+        pairs = _watch_random_play(environment, seed, meter, episodes)
+        meter.limits = limits
+        return _scalings([now for now, _ in pairs], AUTO_LEAST_SPREAD)
+
+
 class Fitted(Identity):
     episodes: Count
 
     def fit(self, environment: Environment, seed: int, meter: Meter) -> list[Encoder]:
-        agents = environment.agents
-        needed = 16 * self.episodes * environment.max_steps * sum(agent.inputs for agent in agents)
-        require_memory(needed, CPU, f"encoder.episodes={self.episodes}")
-        team = make_team(agents, LINEAR)
-        arena = Arena(make_engine(environment, team, CPU), seed, meter)
-        try:
-            outcomes, tape = arena.record(torch.zeros(team.size), self.episodes, exploration=1.0)
-        finally:
-            arena.engine.close()
+        pairs = _watch_random_play(environment, seed, meter, self.episodes)
         if spent := meter.reached():
             raise SettingError(
                 f"encoder.episodes={self.episodes} takes the whole budget of {spent}; lower it, or "
                 "raise the budget"
             )
-        played = tape.played(outcomes.lengths)
-        now, then = tape.observations[:, :-1][played], tape.observations[:, 1:][played]
-        pairs = [(now[:, i, : a.inputs], then[:, i, : a.inputs]) for i, a in enumerate(agents)]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(seed, "encoder"))
             return self.encoders(pairs)
@@ -68,10 +112,8 @@ def _affine(centre: Tensor, matrix: Tensor) -> Encoder:
 
 
 class Normalise(Fitted):
-    def encoder(self, now: Tensor, then: Tensor) -> Encoder:
-        spread = now.std(dim=0, correction=0)
-        steady = spread < 1e-6  # Such an input passes through, and can serve as a bias.
-        return _affine(now.mean(dim=0) * ~steady, torch.diag(1 / spread.masked_fill(steady, 1)))
+    def encoders(self, pairs: list[tuple[Tensor, Tensor]]) -> list[Encoder]:
+        return _scalings([now for now, _ in pairs], least_spread=0)
 
 
 class Varying(Fitted):

@@ -1,7 +1,7 @@
 """Fit a policy to the solver's plan, to learn whether it can represent it (thesis, 5.2.1)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from evomarl.algorithm import AlgorithmSettings, Context
 from evomarl.envs.stepping.batch import GameBatch
+from evomarl.errors import SettingError
 from evomarl.learning.adam import Adam
 from evomarl.learning.sequences import sequence_scores
 from evomarl.learning.solver import Plan, Solver
@@ -16,6 +17,8 @@ from evomarl.settings import Count, Positive, Whole
 
 
 class ImitationSettings(AlgorithmSettings):
+    takes_leniency: ClassVar[bool] = False
+
     only: Whole | None
     learning_rate: Positive
     updates_per_round: Count
@@ -45,12 +48,12 @@ def demonstrate(solver: Solver, plan: Plan) -> tuple[Tensor, Tensor]:
     return torch.stack(seen, dim=1), torch.stack(fitting, dim=1)
 
 
-def find_conflict(seen: Tensor, fitting: Tensor, shared: bool) -> str | None:
+def find_conflict(seen: list[Tensor], fitting: Tensor, networks: list[int]) -> str | None:
     """Describe an observation that no single action serves, if there is one."""
     visits: dict[Any, list[tuple[int, int]]] = {}
-    for agent, step in np.ndindex(*seen.shape[:2]):
-        observation = tuple(seen[agent, step].tolist())
-        alike = visits.setdefault((0 if shared else agent, observation), [])
+    for agent, step in np.ndindex(*fitting.shape[:2]):
+        observation = tuple(seen[agent][step].tolist())
+        alike = visits.setdefault((networks[agent], observation), [])
         alike.append((agent, step))
         if not torch.stack([fitting[visit] for visit in alike]).all(dim=0).any():
             inputs = {index: round(value, 2) for index, value in enumerate(observation) if value}
@@ -65,15 +68,22 @@ def find_conflict(seen: Tensor, fitting: Tensor, shared: bool) -> str | None:
 class Imitation:
     def __init__(self, settings: ImitationSettings, context: Context) -> None:
         self.settings, self.arena, self.team = settings, context.arena, context.arena.team
+        game = self.arena.environment.compiled
+        kinds = {agent.outputs for agent in self.team.agents}
+        if (
+            len(kinds) > 1
+            or any(agent.choices for agent in self.team.agents)
+            or (game and game.legal)
+        ):
+            raise SettingError(
+                "algo=imitation needs agents with one and the same choice, and no masks"
+            )
         solver = Solver(self.arena.environment, settings.only)
         self.plan = solver.solve()
         seen, fitting = demonstrate(solver, self.plan)
-        encoded = torch.stack(
-            [encode(own) for encode, own in zip(self.team.encoders, seen, strict=True)]
-        )
-        self._conflict = (
-            None if self.team.has_memory else find_conflict(encoded, fitting, self.team.shared)
-        )
+        encoded = [self.team.encode(agent, own) for agent, own in enumerate(seen)]
+        networks = [seat.network for seat in self.team.seats]
+        self._conflict = None if self.team.has_memory else find_conflict(encoded, fitting, networks)
         self._seen, self._fitting = (
             tensor.unsqueeze(2).to(self.arena.device) for tensor in (seen, fitting)
         )

@@ -9,7 +9,7 @@ from torch import Tensor
 from evomarl.algorithm import AlgorithmSettings, Context
 from evomarl.errors import SettingError, TrainingError
 from evomarl.kernels.machine import require_memory
-from evomarl.policies import Network
+from evomarl.policies import Acting, Network
 from evomarl.rollout import Outcomes, Trajectories
 from evomarl.settings import Count, Positive
 from evomarl.spaces import action_columns
@@ -33,7 +33,7 @@ class NaturalActorCritic:
 
     def __init__(self, settings: NACSettings, context: Context) -> None:
         self.settings, self.arena, self.team = settings, context.arena, context.arena.team
-        if not all(agent.continuous for agent in self.team.agents):
+        if any(agent.heads for agent in self.team.agents):
             raise SettingError(
                 "algo=nac needs continuous actions; use de, cmaes or vdn on this env"
             )
@@ -47,7 +47,9 @@ class NaturalActorCritic:
         self.weights, self._mean = self.team.pack().to(self.arena.device), math.nan
 
     def step(self) -> None:
-        outcomes, tape = self.arena.record(self.weights, self._episodes, self.settings.sigma)
+        outcomes, tape = self.arena.record(
+            self.weights, self._episodes, Acting(sigma=self.settings.sigma)
+        )
         self._mean = float(outcomes.returns.mean())
         if not math.isfinite(self._mean):
             raise TrainingError(f"the mean return is {self._mean}; check the rewards")
@@ -55,7 +57,9 @@ class NaturalActorCritic:
             return
         scores = self._summed_scores(outcomes, tape)
         gradient = natural_gradient(
-            scores, tape.observations[:, 0].flatten(1).double(), outcomes.returns
+            scores,
+            tape.observations[:, 0].flatten(1).double(),
+            self.arena.soften(outcomes.returns, outcomes.earnings),
         )
         # A step of a fixed KL divergence suits rewards of any scale.
         fisher_norm = (scores @ gradient).square().mean()

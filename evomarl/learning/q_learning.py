@@ -15,8 +15,9 @@ from evomarl.learning.adam import Adam
 from evomarl.learning.mixers import MIXERS
 from evomarl.learning.replay import Chunks, Replay
 from evomarl.learning.sequences import sequence_scores
-from evomarl.policies import Team
+from evomarl.policies import Acting, Team
 from evomarl.settings import Count, Positive, Probability, Size, Whole
+from evomarl.spaces import Spaces
 
 #: An update on a card is a few hundred launches. One CPU thread makes this many products of a
 #: weight and a step in that time.
@@ -54,6 +55,17 @@ class QSettings(AlgorithmSettings):
 
     def gains_from_a_card(self, environment: Environment, team: Team, threads: int) -> bool:
         return self.batch * self.chunk * team.size >= CARD_PRODUCTS
+
+
+def _choice_masks(agents: Spaces, device: torch.device) -> Tensor | None:
+    """Which outputs belong to each choice, [agents, 1, 1, choices, outputs], if any has several."""
+    if (most := max(len(agent.heads) for agent in agents)) == 1:
+        return None
+    masks = torch.zeros(len(agents), most, max(a.outputs for a in agents), dtype=torch.bool)
+    for index, agent in enumerate(agents):
+        for head, own in enumerate(agent.head_scores):
+            masks[index, head, own] = True
+    return masks[:, None, None].to(device)
 
 
 class QLearner:
@@ -97,6 +109,7 @@ class QLearner:
         self.target = self.weights.detach().clone()
         self.optimiser = Adam(self.weights, settings.learning_rate, settings.max_gradient_norm)
         self._incumbent = context.incumbent
+        self._in_choice = _choice_masks(agents, device)
         self._rng, self._rounds, self._loss = torch.Generator(device), 0, math.nan
         lag = torch.arange(settings.chunk, device=device)
         self._later_steps = (
@@ -111,7 +124,9 @@ class QLearner:
 
     def step(self) -> None:
         settings, current = self.settings, self.weights.detach()[: self.team.size]
-        outcomes, tape = self.arena.record(current, settings.episodes_per_round, self.epsilon)
+        outcomes, tape = self.arena.record(
+            current, settings.episodes_per_round, Acting(epsilon=self.epsilon)
+        )
         self.replay.add(outcomes, tape, settings.truncation == "bootstrap")
         if len(self.replay) >= settings.warm_up:
             self._rng.manual_seed(derive_seed(self.arena.seed, "replay", self._rounds))
@@ -150,7 +165,7 @@ class QLearner:
         )
         taken = (scores[:, :-1] if self.settings.double else scores).gather(-1, chunks.actions)
         values, goals = (
-            self.mixer(mixing, taken.squeeze(-1), now),
+            self.mixer(mixing, self._agent_values(taken), now),
             self.goals(chunks, scores.detach()),
         )
         measure = (
@@ -161,19 +176,27 @@ class QLearner:
         total = measure(values * chunks.real, goals * chunks.real, reduction="sum")
         return total / (len(values) * chunks.real.shape[1])
 
+    def _agent_values(self, chosen: Tensor) -> Tensor:
+        """An agent with several choices is worth the sum of their values."""
+        if self._in_choice is None:
+            return chosen.squeeze(-1)
+        return (chosen * self._in_choice.any(dim=-1)).sum(dim=-1)
+
     @torch.no_grad()
     def goals(self, chunks: Chunks, online_scores: Tensor) -> Tensor:
         """Peng's Q(lambda) returns from the target network. With no trace, one-step targets."""
         settings, (own, mixing) = self.settings, self.target.split(self._sizes)
         scores = sequence_scores(self.team, own, chunks.observations)
         judge = online_scores if settings.double else scores
-        if chunks.allowed is not None:
-            judge = judge.masked_fill(~chunks.allowed, -math.inf)
-        best = scores.gather(-1, judge.argmax(dim=-1, keepdim=True)).squeeze(-1)
+        if chunks.masks is not None:
+            judge = judge.masked_fill(~chunks.masks, -math.inf)
+        judge = judge.unsqueeze(-2)
+        if self._in_choice is not None:
+            judge = judge.masked_fill(~self._in_choice, -math.inf)
+        best = self._agent_values(scores.gather(-1, judge.argmax(dim=-1)))
         values = self.mixer(mixing, best, chunks.observations)
-        goals = torch.addcmul(
-            chunks.rewards, chunks.goes_on, values[:, 1:], value=settings.discount
-        )
+        rewards = self.arena.soften(chunks.rewards, chunks.earnings)
+        goals = torch.addcmul(rewards, chunks.goes_on, values[:, 1:], value=settings.discount)
         if settings.trace:
             goals += self._later_steps @ ((goals - values[:, :-1]) * chunks.real)
         return goals

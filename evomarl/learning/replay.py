@@ -8,14 +8,15 @@ from torch import Tensor
 from evomarl.envs.game import TERMINATED
 from evomarl.kernels.machine import require_memory
 from evomarl.rollout import Outcomes, Trajectories
-from evomarl.spaces import Spaces
+from evomarl.spaces import Spaces, action_columns
 
 
 class Chunks(NamedTuple):
     observations: Tensor  # [agents, steps + 1, chunks, inputs]
-    allowed: Tensor | None  # [agents, steps + 1, chunks, outputs], or None if all always are
-    actions: Tensor  # [agents, steps, chunks, 1]
-    rewards: Tensor  # [steps, chunks]
+    masks: Tensor | None  # [agents, steps + 1, chunks, outputs], or None if all always are
+    actions: Tensor  # [agents, steps, chunks, most choices], as places among the outputs
+    rewards: Tensor  # [steps, chunks], the team's
+    earnings: Tensor  # [steps, chunks], the positive rewards alone
     goes_on: Tensor  # [steps, chunks], 0 where the next state has no value
     real: Tensor  # [steps, chunks], 0 for the padding after an episode's end
 
@@ -31,12 +32,22 @@ class Replay:
         self.capacity, self.written = capacity, 0
         own = torch.arange(outputs) < torch.tensor([[agent.outputs] for agent in agents])
         self._own_actions, self._masked = own[:, None].to(device), not own.all()
+        # An agent with fewer choices than the most repeats its last.
+        most = max(len(agent.heads) for agent in agents)
+        heads = [[min(h, len(agent.heads) - 1) for h in range(most)] for agent in agents]
+        pairs = list(zip(agents, action_columns(agents), heads, strict=True))
+        self._columns = torch.tensor(
+            [[c.start + h for h in own] for _, c, own in pairs], device=device
+        )
+        self._offsets = torch.tensor(
+            [[a.head_scores[h].start for h in own] for a, _, own in pairs], device=device
+        )
         self._slots = {
             "observations": torch.zeros(len(agents), capacity, inputs, device=device),
-            "allowed": self._own_actions.repeat(1, capacity, 1),
-            "actions": torch.zeros(len(agents), capacity, 1, dtype=torch.int64, device=device),
-            # The reward, whether the next state has a value, and the steps left in the episode.
-            "facts": torch.zeros(3, capacity, device=device),
+            "masks": self._own_actions.repeat(1, capacity, 1),
+            "actions": torch.zeros(len(agents), capacity, most, dtype=torch.int64, device=device),
+            # The reward, whether the next state has a value, the steps left, and the earnings.
+            "facts": torch.zeros(4, capacity, device=device),
         }
 
     def __len__(self) -> int:
@@ -46,15 +57,17 @@ class Replay:
         episode, step = tape.played(outcomes.lengths, extra=1).nonzero()[-self.capacity :].unbind(1)
         left, acted = outcomes.lengths[episode] - step, step.clamp(max=tape.rewards.shape[1] - 1)
         final = outcomes.endings[episode] == TERMINATED if bootstrap_truncated else True
+        rewards, actions = tape.rewards[episode, acted], tape.actions[episode, acted].long()
+        goes_on = ~((left == 1) & final)
         new = {
             "observations": tape.observations[episode, step].transpose(0, 1),
-            "actions": tape.actions[episode, acted].T.long().unsqueeze(-1),
-            "facts": torch.stack([tape.rewards[episode, acted], ~((left == 1) & final), left]),
+            "actions": (actions[:, self._columns] + self._offsets).transpose(0, 1),
+            "facts": torch.stack([rewards.sum(1), goes_on, left, rewards.clamp(min=0).sum(1)]),
         }
         if tape.masks is not None or self._masked:
             self._masked = True
             masks = True if tape.masks is None else tape.masks[episode, step].transpose(0, 1)
-            new["allowed"] = self._own_actions & masks
+            new["masks"] = self._own_actions & masks
         slots = (self.written + torch.arange(len(step), device=step.device)) % self.capacity
         for name, values in new.items():
             self._slots[name][:, slots] = values
@@ -71,7 +84,7 @@ class Replay:
         left = facts[2, starts].long()
         slots = (starts + torch.minimum(ahead, left)) % self.capacity
         real, taken = (ahead[:-1] < left).float(), slots[:, :-1]
-        actions, (rewards, goes_on) = self._slots["actions"][:, taken], facts[:2, taken]
+        actions, (rewards, goes_on, _, earnings) = self._slots["actions"][:, taken], facts[:, taken]
 
         def gather(name: str, batch: int) -> Tensor:
             stored = self._slots[name]
@@ -82,8 +95,12 @@ class Replay:
         return [
             Chunks(
                 gather("observations", batch),
-                gather("allowed", batch) if self._masked else None,
-                *(actions[:, batch], rewards[batch], goes_on[batch], real[batch]),
+                gather("masks", batch) if self._masked else None,
+                actions=actions[:, batch],
+                rewards=rewards[batch],
+                earnings=earnings[batch],
+                goes_on=goes_on[batch],
+                real=real[batch],
             )
             for batch in range(batches)
         ]

@@ -35,7 +35,7 @@ def _sigmoid(x: Scalar) -> Scalar:
 
 
 def _gru(n: int) -> tuple[Function, Function]:
-    def advance(given: Array, held: Array, output: Array, state: Array, kept: Array) -> None:
+    def step_forward(given: Array, held: Array, output: Array, state: Array, kept: Array) -> None:
         for j in range(2 * n):
             kept[j] = _sigmoid(given[j] + held[j])
         for j in range(n):
@@ -43,7 +43,7 @@ def _gru(n: int) -> tuple[Function, Function]:
             kept[2 * n + j], kept[3 * n + j] = new, held[2 * n + j]
             output[j] = new + kept[n + j] * (output[j] - new)
 
-    def retreat(
+    def step_backward(
         kept: Array, before: Array, d_output: Array, d_state: Array, d_given: Array, d_held: Array
     ) -> None:
         for j in range(n):
@@ -58,37 +58,37 @@ def _gru(n: int) -> tuple[Function, Function]:
         for j in range(n):
             d_given[2 * n + j] = d_state[j]
 
-    return advance, retreat
+    return step_forward, step_backward
 
 
 def _lstm(n: int) -> tuple[Function, Function]:
-    def advance(given: Array, held: Array, output: Array, state: Array, kept: Array) -> None:
+    def step_forward(given: Array, held: Array, output: Array, state: Array, kept: Array) -> None:
         for j in range(2 * n):
             kept[j] = _sigmoid(given[j] + held[j])
         for j in range(n):
             new = _tanh(given[2 * n + j] + held[2 * n + j])
-            show = _sigmoid(given[3 * n + j] + held[3 * n + j])
-            kept[2 * n + j], kept[3 * n + j], kept[4 * n + j] = new, show, state[j]
+            output_gate = _sigmoid(given[3 * n + j] + held[3 * n + j])
+            kept[2 * n + j], kept[3 * n + j], kept[4 * n + j] = new, output_gate, state[j]
             state[j] = kept[n + j] * state[j] + kept[j] * new
             kept[5 * n + j] = _tanh(state[j])
-            output[j] = show * kept[5 * n + j]
+            output[j] = output_gate * kept[5 * n + j]
 
-    def retreat(
+    def step_backward(
         kept: Array, before: Array, d_output: Array, d_state: Array, d_given: Array, d_held: Array
     ) -> None:
         for j in range(n):
-            admit, forget, new = kept[j], kept[n + j], kept[2 * n + j]
-            show, squashed = kept[3 * n + j], kept[5 * n + j]
-            d_cell = d_state[j] + d_output[j] * show * (ONE - squashed * squashed)
-            d_held[j] = d_cell * new * admit * (ONE - admit)
-            d_held[n + j] = d_cell * kept[4 * n + j] * forget * (ONE - forget)
-            d_held[2 * n + j] = d_cell * admit * (ONE - new * new)
-            d_held[3 * n + j] = d_output[j] * squashed * show * (ONE - show)
-            d_state[j], d_output[j] = d_cell * forget, ZERO
+            input_gate, forget_gate, new = kept[j], kept[n + j], kept[2 * n + j]
+            output_gate, squashed = kept[3 * n + j], kept[5 * n + j]
+            d_cell = d_state[j] + d_output[j] * output_gate * (ONE - squashed * squashed)
+            d_held[j] = d_cell * new * input_gate * (ONE - input_gate)
+            d_held[n + j] = d_cell * kept[4 * n + j] * forget_gate * (ONE - forget_gate)
+            d_held[2 * n + j] = d_cell * input_gate * (ONE - new * new)
+            d_held[3 * n + j] = d_output[j] * squashed * output_gate * (ONE - output_gate)
+            d_state[j], d_output[j] = d_cell * forget_gate, ZERO
         for j in range(4 * n):
             d_given[j] = d_held[j]
 
-    return advance, retreat
+    return step_forward, step_backward
 
 
 def _product(rows: int, columns: int) -> Function:
@@ -104,7 +104,7 @@ def _product(rows: int, columns: int) -> Function:
 @functools.cache
 def _kernels(cell: str, n: int, device: torch.device) -> tuple[Kernel, Kernel]:
     """Each item is one agent's one chunk. Tensors are [agents, steps, chunks, units]."""
-    advance, retreat = (_gru if cell == "gru" else _lstm)(n)
+    step_forward, step_backward = (_gru if cell == "gru" else _lstm)(n)
     width = GATES[cell] * n
     recur, recur_back = _product(n, width), _product(width, n)
 
@@ -120,7 +120,7 @@ def _kernels(cell: str, n: int, device: torch.device) -> tuple[Kernel, Kernel]:
             for j in range(width):
                 held[j] = bias[agent, j]
             recur(output, weight[agent], held)
-            advance(given[agent, t, chunk], held, output, state, kept[agent, t, chunk])
+            step_forward(given[agent, t, chunk], held, output, state, kept[agent, t, chunk])
             for j in range(n):
                 outputs[agent, t, chunk, j] = output[j]
 
@@ -143,7 +143,7 @@ def _kernels(cell: str, n: int, device: torch.device) -> tuple[Kernel, Kernel]:
             for j in range(n):
                 d_output[j] += d_outputs[agent, t, chunk, j]
             at = (agent, t, chunk)
-            retreat(kept[at], before[at], d_output, d_state, d_given[at], d_held)
+            step_backward(kept[at], before[at], d_output, d_state, d_given[at], d_held)
             recur_back(d_held, transposed[agent], d_output)
             for j in range(width):
                 d_helds[agent, t, chunk, j] = d_held[j]

@@ -18,12 +18,10 @@ def sequence_scores(team: Team, weights: Tensor, observations: Tensor) -> Tensor
     architecture, (agents, steps, sequences, _) = team.architecture, observations.shape
     # Equal networks are stacked, so that each layer is one batched product for the whole team.
     stacked = weights.view(-1, architecture.size)
-    parameters = split_weights(
-        stacked.expand(agents, -1) if team.shared else stacked, architecture.shapes
-    )
+    parameters = split_weights(stacked.expand(agents, -1), architecture.shapes)
     x = observations.flatten(1, 2)
-    if any(encoder.kept or encoder.architecture for encoder in team.encoders):
-        x = torch.stack([encoder(own) for encoder, own in zip(team.encoders, x, strict=True)])
+    if team.seats[0].numbers or any(e.kept or len(e.weights) for e in team.encoders):
+        x = torch.stack([team.encode(agent, own) for agent, own in enumerate(x)])
     x = architecture.body(parameters, x)
     if architecture.cell:
         given = architecture.affine(parameters, "cell", x).view(agents, steps, sequences, -1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from evomarl.envs.game import REWARD_UNITS, RUNNING, Environment, Game
+from evomarl.envs.game import REWARD_UNITS, RUNNING, TERMINATED, Environment, Game
 from evomarl.envs.stepping.batch import GameBatch
 from evomarl.envs.stepping.driver import EARNINGS, RETURN, TOTALS, make_driver
 from evomarl.errors import SettingError
@@ -20,11 +20,24 @@ TRANSITIONS_AT_ONCE = 1_000_000
 
 class Plan(NamedTuple):
     value: float
-    actions: np.ndarray  # [steps, agents]
+    actions: np.ndarray  # [steps, the team's action width]
 
 
 def _transition_kernel(game: Game) -> Kernel:
-    advance, agents, size = make_driver(game).advance, len(game.agents), game.state_size
+    driver, agents, size = make_driver(game), len(game.agents), game.state_size
+    advance, allow, alive, masked = driver.advance, driver.allow, driver.alive, bool(game.legal)
+    # For each column of a joint action: its agent, and where its scores start.
+    heads = np.array([(a, own.start) for a, s in enumerate(game.agents) for own in s.head_scores])
+    outputs = np.array([space.outputs for space in game.agents])
+    widest = int(outputs.max())
+
+    def is_legal(state: Array, actions: Array) -> bool:
+        mask, legal = thread.local.array(widest, np.bool_), True
+        for column in range(len(heads)):
+            agent = heads[column, 0]
+            allow(state, agent, mask[: outputs[agent]])
+            legal &= mask[heads[column, 1] + actions[column]] or not alive(state, agent)
+        return legal
 
     def transition(
         i: int,
@@ -39,6 +52,9 @@ def _transition_kernel(game: Game) -> Kernel:
         rewards, state = thread.local.array(agents, np.float64), after[i]
         for k in range(size):
             state[k] = states[i // len(joint), k]
+        if masked and not is_legal(state, joint[i % len(joint)]):
+            endings[i], gains[i] = TERMINATED, -math.inf
+            return
         totals = thread.local.array(TOTALS, np.float64)
         totals[RETURN] = totals[EARNINGS] = 0.0
         endings[i] = advance(state, joint[i % len(joint)], rewards, 0, 0, steps, totals)
@@ -61,20 +77,24 @@ def _best_of_each(states: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 
 class Solver:
-    def __init__(self, game: Environment, only: int | None = None) -> None:
+    def __init__(self, environment: Environment, only: int | None = None) -> None:
         """With `only`, every agent but that one idles."""
-        if not (isinstance(game, Game) and game.deterministic) or game.agents[0].continuous:
+        game = environment.compiled
+        if not (game and game.deterministic) or any(agent.continuous for agent in game.agents):
             raise SettingError(
                 "only a compiled, deterministic game with discrete actions can be solved"
             )
-        count, choices = len(game.agents), range(game.agents[0].outputs)
+        count = len(game.agents)
         if only is not None and (not 0 <= only < count or game.idle_action is None):
             raise SettingError(
                 f"only={only}: should be an agent from 0 to {count - 1}, in a game that can idle"
             )
-        # Idling comes first, so that of equal plans the one with no needless moves is kept.
-        moves = sorted(choices, key=lambda action: action != game.idle_action)
-        options = [moves if only in (None, agent) else moves[:1] for agent in range(count)]
+        options = []
+        for agent, space in enumerate(game.agents):
+            for size in space.heads:
+                # Idling comes first, so that of equal plans the one with no needless moves is kept.
+                moves = sorted(range(size), key=lambda action: action != game.idle_action)
+                options.append(moves if only in (None, agent) else moves[:1])
         if math.prod(map(len, options)) > MOST_JOINT_ACTIONS:
             raise SettingError(
                 f"the game has over {MOST_JOINT_ACTIONS} joint actions: too many to solve"

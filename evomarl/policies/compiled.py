@@ -7,7 +7,7 @@ import numpy as np
 
 from evomarl.kernels import thread, unsigned
 from evomarl.kernels.primitives import Array, Function
-from evomarl.policies.network import LOWEST, MEMORY_GRID, MEMORY_OFFSET, TIE, Architecture
+from evomarl.policies.network import MEMORY_GRID, MEMORY_OFFSET, Architecture
 
 
 def _sigmoid(x: float) -> float:
@@ -148,19 +148,3 @@ def compile_network(architecture: Architecture) -> tuple[Layer, Function]:
         rest = _activation_stage(width, _ACTIVATIONS[architecture.activation], _then(layer, rest))
         layer = _layer(architecture, f"dense{i}")
     return layer, rest
-
-
-def first_best(scores: Array, count: int) -> int:
-    """`team.choose` for a discrete action."""
-    top = LOWEST  # No NaN is above it.
-    for j in range(count):
-        top = scores[j] if scores[j] > top else top
-    choice = 0
-    for j in range(count - 1, -1, -1):
-        choice = j if scores[j] >= top - TIE else choice
-    return choice
-
-
-def within(score: float, low: float, high: float) -> float:
-    """`team.choose` for one component of a continuous action."""
-    return min(max(np.float64(np.float32(0.0 if math.isnan(score) else score)), low), high)

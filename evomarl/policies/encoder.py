@@ -1,4 +1,4 @@
-"""A frozen map in front of an agent's policy: a choice of inputs, a small network, or neither."""
+"""A frozen map in front of an agent's policy: a choice of inputs, a scaling, or a network."""
 
 from typing import Any
 
@@ -9,7 +9,10 @@ from evomarl.policies.network import Architecture, split_weights
 
 
 class Encoder(nn.Module):
-    """Keeps the inputs in `kept`, or passes all through a network, to give `outputs` numbers."""
+    """Keeps the inputs in `kept`, or passes all through a network, to give `outputs` numbers.
+
+    If it is `scaled`, its weights are each input's centre, and then the factor for each.
+    """
 
     weights: Tensor
 
@@ -19,14 +22,15 @@ class Encoder(nn.Module):
         kept: tuple[int, ...] | None = None,
         architecture: dict[str, Any] | None = None,
         weights: Tensor | None = None,
+        scaled: bool = False,
     ) -> None:
         super().__init__()
-        self.inputs, self.kept = inputs, kept
+        self.inputs, self.kept, self.scaled = inputs, kept, scaled
         self.architecture = None if architecture is None else Architecture(**architecture)
         self.outputs = (
             self.architecture.outputs if self.architecture else len(kept or range(inputs))
         )
-        size = self.architecture.size if self.architecture else 0
+        size = self.architecture.size if self.architecture else 2 * inputs * scaled
         given = torch.empty(0) if weights is None else weights.detach().float().cpu()
         self.register_buffer("weights", given.reshape(size))
 
@@ -37,6 +41,7 @@ class Encoder(nn.Module):
             "kept": self.kept,
             "architecture": self.architecture and self.architecture.model_dump(),
             "weights": self.weights.cpu(),
+            "scaled": self.scaled,
         }
 
     def forward(self, x: Tensor) -> Tensor:
@@ -44,6 +49,9 @@ class Encoder(nn.Module):
         if self.kept:
             return x[..., list(self.kept)]
         x = x[..., : self.inputs]
+        if self.scaled:
+            centre, factor = self.weights.to(x).chunk(2)
+            return (x - centre) * factor
         if self.architecture is None:
             return x
         parameters = split_weights(self.weights.to(x), self.architecture.shapes)

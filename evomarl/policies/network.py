@@ -1,7 +1,6 @@
 """The built-in network of one agent: dense layers, an optional recurrent cell, and a head."""
 
 import math
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Literal
@@ -13,11 +12,6 @@ from torch import Tensor, nn
 from evomarl.kernels.machine import CPU, require_memory
 from evomarl.settings import Count, Settings
 
-#: Scores this close to the best are tied, and a tie goes to the first action. Float64 sums in
-#: different orders differ by far less, so every engine picks the same action.
-TIE = 1e-9
-#: What a score counts as if it is NaN or minus infinity. It still beats an action that is masked.
-LOWEST = -sys.float_info.max
 #: Recurrent state is rounded to this many steps per unit during play. Large weights make a cell
 #: chaotic, and it would otherwise blow the last bit of a sum up into another action. The offset
 #: is not 0.5, because half-open gates land exactly halfway between two steps.
@@ -96,9 +90,10 @@ class Architecture(Settings):
             self.affine(parameters, "recurrent", output),
         )
         if self.cell == "lstm":
-            admit, forget, new, show = (given + held).chunk(4, dim=-1)
-            state = forget.sigmoid() * memory[..., self.cell_size :] + admit.sigmoid() * new.tanh()
-            return torch.cat([show.sigmoid() * state.tanh(), state], dim=-1)
+            input_gate, forget_gate, new, output_gate = (given + held).chunk(4, dim=-1)
+            state = forget_gate.sigmoid() * memory[..., self.cell_size :]
+            state = state + input_gate.sigmoid() * new.tanh()
+            return torch.cat([output_gate.sigmoid() * state.tanh(), state], dim=-1)
         split = 2 * self.cell_size
         reset, update = (given[..., :split] + held[..., :split]).sigmoid().chunk(2, dim=-1)
         new = (given[..., split:] + reset * held[..., split:]).tanh()

@@ -1,29 +1,24 @@
 """A team of policies: one torch module, which packs into one row of weights."""
 
-import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils._pytree import tree_map_only
 
-from evomarl.errors import EvomarlError, SettingError
-from evomarl.kernels.random import derive_seed
+from evomarl.errors import SettingError
+from evomarl.policies.acting import GREEDY, Acting, clip, fresh_draws
 from evomarl.policies.encoder import Encoder
 from evomarl.policies.network import (
-    LOWEST,
     MEMORY_GRID,
     MEMORY_OFFSET,
-    TIE,
-    Architecture,
     Network,
     Parameters,
     split_weights,
 )
-from evomarl.settings import checking, split_target
-from evomarl.spaces import AgentSpace, Spaces, action_columns, action_mask, agent_name
+from evomarl.spaces import Spaces, action_columns, action_mask, agent_name
 
 Memory = Any  # None, or whatever tensors a recurrent module returns.
 
@@ -39,20 +34,16 @@ def settle(memory: Memory) -> Memory:
     )
 
 
-def choose(space: AgentSpace, scores: Tensor, allowed: Tensor | None = None) -> Tensor:
-    """The one rule for actions: [batch, outputs] of scores to [batch, action width]."""
-    if space.continuous:
-        rounded = scores.nan_to_num(0.0).float().double()
-        return rounded.clamp(*rounded.new_tensor([space.low, space.high]))
-    scores = scores.double().nan_to_num(LOWEST, math.inf, LOWEST)
-    if allowed is not None:
-        scores = scores.masked_fill(~allowed[:, : space.outputs], -math.inf)
-    best = scores >= scores.amax(dim=-1, keepdim=True) - TIE
-    return best.to(torch.uint8).argmax(dim=-1, keepdim=True)
+class Seat(NamedTuple):
+    """Which network an agent uses, and its number among the `numbers` that are told theirs."""
+
+    network: int
+    number: int = 0
+    numbers: int = 0
 
 
 class Team(nn.Module):
-    """One network per agent, or one that all share.
+    """One network per agent, or one for each group of like agents.
 
     A network is any module that maps [batch, inputs] to [batch, outputs]. A recurrent one takes
     `(x, memory=None)` and returns `(scores, memory)`. Play is in float64, from float32 weights.
@@ -62,21 +53,26 @@ class Team(nn.Module):
         self,
         agents: Spaces,
         networks: Sequence[nn.Module],
-        encoders: Sequence[Encoder] | None = None,
+        seats: Sequence[Seat],
+        encoders: Sequence[Encoder],
+        acting: Acting = GREEDY,
     ) -> None:
         super().__init__()
-        self.agents = agents
+        self.agents, self.seats, self.acting = agents, seats, acting
         self.networks = nn.ModuleList(networks)
-        self.encoders: Any = nn.ModuleList(encoders or [Encoder(agent.inputs) for agent in agents])
-        self.shared = len(networks) < len(agents)
+        self.encoders: Any = nn.ModuleList(encoders)
         self._shapes = [{k: tuple(p.shape) for k, p in n.named_parameters()} for n in networks]
-        self._sizes = [sum(map(math.prod, shapes.values())) for shapes in self._shapes]
-        self.size = sum(self._sizes)
+        #: The number of weights of each network.
+        self.sizes = [sum(map(math.prod, shapes.values())) for shapes in self._shapes]
+        self.size = sum(self.sizes)
         built_in = [n.architecture if type(n) is Network else None for n in networks]
+        #: Whether every network is built in, and so can be compiled.
+        self.built_in = all(built_in)
         #: The architecture, if all agents have the same built-in one.
         self.architecture = built_in[0] if all(a == built_in[0] for a in built_in) else None
+        self._generator = torch.Generator()
         self.eval()
-        self.reset()
+        self.reset(seed=self._generator.seed())
 
     def pack(self) -> Tensor:
         """The agents' weights end to end: a row of a SolutionBatch."""
@@ -91,25 +87,41 @@ class Team(nn.Module):
 
     def split(self, weights: Tensor) -> list[dict[str, Tensor]]:
         """Each agent's named parameters, as views of packed weights, [..., size]."""
-        pieces = zip(weights.split(self._sizes, dim=-1), self._shapes, strict=True)
+        pieces = zip(weights.split(self.sizes, dim=-1), self._shapes, strict=True)
         parameters = [split_weights(piece, shapes) for piece, shapes in pieces]
-        return parameters * len(self.agents) if self.shared else parameters
+        return [parameters[seat.network] for seat in self.seats]
+
+    def sharpened(self, weights: Tensor, factor: float) -> Tensor:
+        """A row of built-in networks' weights whose choices have `factor` times the scores."""
+        factors = torch.ones_like(weights)
+        for space, parameters in zip(self.agents, self.split(factors), strict=True):
+            for name in {"head_weight", "head_bias"} & parameters.keys():
+                parameters[name][:, : sum(space.heads)] = factor
+        return weights * factors
 
     @property
     def has_memory(self) -> bool:
-        _, memory = self(
-            torch.zeros(1, len(self.agents), max(agent.inputs for agent in self.agents))
-        )
-        return any(held is not None for held in memory)
+        blank = torch.zeros(1, max(agent.inputs for agent in self.agents))
+        own = (dict(self.network(agent).named_parameters()) for agent in range(len(self.agents)))
+        with torch.no_grad():
+            return any(self.scores(a, p, blank, None)[1] is not None for a, p in enumerate(own))
 
     def network(self, agent: int) -> nn.Module:
-        return self.networks[0 if self.shared else agent]
+        return self.networks[self.seats[agent].network]
+
+    def encode(self, agent: int, observations: Tensor) -> Tensor:
+        """What an agent's network sees: the encoder's outputs, then the agent's number, one-hot."""
+        x, seat = self.encoders[agent](observations), self.seats[agent]
+        if not seat.numbers:
+            return x
+        number = (torch.arange(seat.numbers, device=x.device) == seat.number).to(x.dtype)
+        return torch.cat([x, number.expand(*x.shape[:-1], -1)], dim=-1)
 
     def scores(
         self, agent: int, parameters: Parameters, observations: Tensor, memory: Memory
     ) -> tuple[Tensor, Memory]:
         """Run one agent's encoder and network with the given parameters."""
-        network, x = self.network(agent), self.encoders[agent](observations)
+        network, x = self.network(agent), self.encode(agent, observations)
         if type(network) is Network:
             result = network.architecture.forward(parameters, x, memory)
         else:
@@ -121,25 +133,33 @@ class Team(nn.Module):
             result = torch.func.functional_call(network, {**parameters, **buffers}, arguments)
         return result if isinstance(result, tuple) else (result, None)
 
-    def choose(self, agent: int, scores: Tensor, masks: Tensor | None = None) -> Tensor:
-        return choose(self.agents[agent], scores, None if masks is None else masks[:, agent])
-
     def forward(
-        self, observations: Tensor, memory: list[Memory] | None = None, masks: Tensor | None = None
+        self,
+        observations: Tensor,
+        memory: list[Memory] | None = None,
+        masks: Tensor | None = None,
+        generator: torch.Generator | None = None,
     ) -> tuple[Tensor, list[Memory]]:
-        """Map observations, [batch, agents, inputs], to actions and each agent's new memory."""
+        """Map observations, [batch, agents, inputs], to actions and each agent's new memory.
+
+        A team that samples draws from `generator`, or else from torch's own.
+        """
         actions, kept = [], []
-        for agent in range(len(self.agents)):
+        for agent, space in enumerate(self.agents):
             parameters = {k: p.double() for k, p in self.network(agent).named_parameters()}
             held = None if memory is None else memory[agent]
             scores, held = self.scores(agent, parameters, observations[:, agent].double(), held)
-            actions.append(self.choose(agent, scores, masks))
+            draws = None if self.acting.deterministic else fresh_draws(space, scores, generator)
+            mask = None if masks is None else masks[:, agent]
+            actions.append(clip(space, self.acting.propose(space, scores, mask, draws)))
             kept.append(settle(held))
         return torch.cat(actions, dim=-1), kept
 
-    def reset(self) -> None:
-        """Forget the last episode."""
+    def reset(self, seed: int | None = None) -> None:
+        """Forget the last episode. A seed fixes a sampling team's draws from here on."""
         self._memory: list[Memory] | None = None
+        if seed is not None:
+            self._generator.manual_seed(seed)
 
     @torch.no_grad()
     def act(self, observations: Any, masks: Any = None) -> Any:
@@ -153,8 +173,8 @@ class Team(nn.Module):
         names = [agent_name(self.agents, index) for index in range(len(self.agents))]
         if strangers := [name for name in observations if name not in names]:
             raise SettingError(f"the team's agents are {names}, and got {strangers[0]!r}")
-        allowed = None if masks is None else [masks.get(name) for name in names]
-        actions = self._act([observations.get(name) for name in names], allowed)
+        listed = None if masks is None else [masks.get(name) for name in names]
+        actions = self._act([observations.get(name) for name in names], listed)
         return {n: action for n, action in zip(names, actions, strict=True) if n in observations}
 
     def _act(self, observations: Sequence[Any], masks: Sequence[Any] | None) -> list[Any]:
@@ -162,7 +182,7 @@ class Team(nn.Module):
         if len(observations) != count:
             raise SettingError(f"the team has {count} agents, and got {len(observations)} entries")
         seen = torch.zeros(1, count, max(agent.inputs for agent in self.agents))
-        allowed = torch.ones(
+        team_mask = torch.ones(
             1, count, max(agent.outputs for agent in self.agents), dtype=torch.bool
         )
         for index, (agent, observation) in enumerate(zip(self.agents, observations, strict=True)):
@@ -174,63 +194,12 @@ class Team(nn.Module):
             seen[0, index, : agent.inputs] = torch.tensor(vector)
             mask = action_mask(observation) if masks is None else masks[index]
             if mask is not None:
-                allowed[0, index, : agent.outputs] = torch.tensor(mask)
+                team_mask[0, index, : len(mask)] = torch.tensor(mask)
         device = next(self.parameters()).device
-        actions, self._memory = self(seen.to(device), self._memory, allowed.to(device))
+        actions, self._memory = self(
+            seen.to(device), self._memory, team_mask.to(device), self._generator
+        )
         row = actions[0].cpu().numpy()
         return [
             a.action(row[c]) for a, c in zip(self.agents, action_columns(self.agents), strict=True)
         ]
-
-
-def _check_outputs(team: Team) -> None:
-    if team.size == 0:
-        raise SettingError("policy: the module has no parameters to train")
-    parameters = tree_map(Tensor.double, team.split(team.pack()))
-    for index, agent in enumerate(team.agents):
-        blank = torch.zeros(1, agent.inputs, dtype=torch.float64)
-        shape = tuple(team.scores(index, parameters[index], blank, None)[0].shape)
-        if shape != (1, agent.outputs):
-            raise SettingError(f"policy: the module should give (1, {agent.outputs}), not {shape}")
-
-
-def unused_settings(policy: Mapping[str, Any]) -> set[str]:
-    """The built-in network's settings that a user's module inherits from a preset, and lacks."""
-    target, settings = split_target("policy", policy)
-    if target is Network:
-        return set()
-    taken = inspect.signature(target).parameters
-    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in taken.values())
-    inherited = {"bias"} if takes_any else Architecture.model_fields.keys()
-    return (settings.keys() & inherited) - taken.keys()
-
-
-def make_team(
-    agents: Spaces,
-    policy: Mapping[str, Any],
-    seed: int = 0,
-    encoders: Sequence[Encoder] | None = None,
-) -> Team:
-    """Build a team from a `policy` config group, whose `_target_` takes (inputs, outputs, ...)."""
-    target: Callable[..., nn.Module]
-    target, settings = split_target("policy", policy)
-    shared = settings.pop("shared", False)
-    if not isinstance(shared, bool):
-        raise SettingError(f"policy.shared={shared!r}: should be true or false")
-    for name in unused_settings(policy):
-        del settings[name]
-    inputs = [e.outputs for e in encoders] if encoders else [agent.inputs for agent in agents]
-    sizes = [(width, agent.outputs) for width, agent in zip(inputs, agents, strict=True)]
-    if shared and len(set(sizes)) > 1:
-        raise SettingError("policy.shared=true: the agents have different spaces")
-    try:
-        with checking("policy"), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(seed, "weights"))
-            networks = [target(*size, **settings) for size in (sizes[:1] if shared else sizes)]
-        team = Team(agents, networks, encoders)
-        _check_outputs(team)
-    except EvomarlError:
-        raise
-    except Exception as error:
-        raise SettingError(f"policy._target_={policy['_target_']}: {error!r}") from error
-    return team

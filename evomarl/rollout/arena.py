@@ -1,19 +1,19 @@
 """Training play: picks the engine, hands out episode ids, and counts what is spent."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
-from evomarl.envs import Environment, Game
+from evomarl.envs import Environment
 from evomarl.errors import SettingError
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
-from evomarl.policies import Team
-from evomarl.rollout.engine import Engine, Outcomes, Trajectories
+from evomarl.policies import Acting, Team
+from evomarl.rollout.engine import Engine, Outcomes, Trajectories, or_worst, plays_alike
 from evomarl.rollout.fused import MOST_CARD_TABLES, FusedEngine, scratch_fits_a_card, table_bytes
-from evomarl.rollout.meter import Meter
+from evomarl.rollout.meter import PICKING_SHARE, Meter
 from evomarl.rollout.stepped import SteppedEngine
 
 #: Up to this many episodes at once, asking how much memory is free would only cost time.
@@ -22,31 +22,49 @@ ALWAYS_FITS = 2**17
 
 def make_engine(environment: Environment, team: Team, device: torch.device) -> Engine:
     """The fastest engine that can play this team in this environment."""
-    if not isinstance(environment, Game):
-        return SteppedEngine(environment, team, device)
-    on_card = device.type == "cuda"
-    if on_card and (size := table_bytes(environment)) > MOST_CARD_TABLES:
+    game, on_card = environment.compiled, device.type == "cuda"
+    if game and on_card and (size := table_bytes(game)) > MOST_CARD_TABLES:
         raise SettingError(
             f"the game's tables take {size:,} bytes, and a card has room for {MOST_CARD_TABLES:,}; "
             "use smaller types in them, or device=cpu"
         )
-    if team.architecture is not None and (not on_card or scratch_fits_a_card(environment, team)):
-        return FusedEngine(environment, team, device)
+    if game and team.built_in and (not on_card or scratch_fits_a_card(game, team)):
+        return FusedEngine(game, team, device)
     return SteppedEngine(environment, team, device)
 
 
 class Arena:
     """All play that an algorithm learns from goes through here, so budgets are comparable.
 
-    Play stops where the meter's budget ends, even within a generation.
+    Play stops where the meter's budget ends, even within a generation. `blame` gives the share of
+    each penalty that training counts just now, if that is not always the whole.
     """
 
-    def __init__(self, engine: Engine, seed: int = 0, meter: Meter | None = None) -> None:
-        self.engine, self.seed = engine, seed
+    def __init__(
+        self,
+        engine: Engine,
+        seed: int = 0,
+        meter: Meter | None = None,
+        blame: Callable[[], float] | None = None,
+    ) -> None:
+        self.engine, self.seed, self._blame = engine, seed, blame
         self.environment, self.team, self.device = engine.environment, engine.team, engine.device
+        #: Whether one episode gives a team's score for good.
+        self.exact = plays_alike(self.environment, self.team) and blame is None
         self.meter = meter or Meter(self.environment)
+        self.meter.picking_share = 0.0 if self.exact else PICKING_SHARE
         self._episode_seed = derive_seed(seed, "training")
         self._latest: Outcomes | None = None
+
+    def soften(self, totals: Tensor, earnings: Tensor) -> Tensor:
+        """Sums of rewards as training should see them, given the sums of the positive ones.
+
+        This is leniency (Panait, Tuyls and Luke 2008). While partners still act at random, their
+        penalties would teach a team to stand still before it has found what pays.
+        """
+        if self._blame is None:
+            return totals
+        return earnings + self._blame() * (totals - earnings)
 
     @property
     def episodes(self) -> int:
@@ -59,9 +77,8 @@ class Arena:
     def require_room(self, teams: int, each: int) -> None:
         """Refuse a round of play whose outcomes would not fit in memory."""
         if teams * each > ALWAYS_FITS:
-            game = self.environment
-            seen = sum(agent.inputs for agent in game.agents)
-            state = game.state_size if isinstance(game, Game) else seen
+            game = self.environment.compiled
+            state = game.state_size if game else sum(agent.inputs for agent in self.team.agents)
             what = f"playing {teams:,} teams in {each:,} episodes each"
             require_memory(teams * each * 8 * (state + 12), self.device, what)
 
@@ -77,12 +94,15 @@ class Arena:
         Those that the budget leaves unplayed return minus infinity, and so lose every comparison.
         """
         count, seed = rows.shape[0], self._episode_seed
+        acting, clock = self.team.acting, self.meter.clock
+        if self.meter.allow(count) == count:
+            started = clock()
+            return self._count(self.engine.play(weights, rows, episodes, seed, acting), started)
         pieces = []
         for piece in self._pieces(count, at_least_one=self._latest is None):
-            whole = piece == slice(0, count)
-            part = (rows, episodes) if whole else (rows[piece], episodes[piece])
-            started = self.meter.clock()
-            pieces.append(self._count(self.engine.play(weights, *part, seed), started))
+            started = clock()
+            outcomes = self.engine.play(weights, rows[piece], episodes[piece], seed, acting)
+            pieces.append(self._count(outcomes, started))
         if unplayed := count - sum(piece.returns.shape[0] for piece in pieces):
             assert self._latest is not None
             blank = Outcomes(*(f.new_zeros(unplayed, *f.shape[1:]) for f in self._latest))
@@ -91,29 +111,24 @@ class Arena:
         return Outcomes.join(pieces)
 
     def sample(self, weights: Tensor, rows: Tensor, count: int) -> Tensor:
-        """Returns, [rows, count], in fresh episodes that all the rows share."""
+        """Training's returns, [rows, count], in fresh episodes that all the rows share."""
         return self.returns(weights, rows, self.new_episodes(count).expand(rows.shape[0], -1))
 
     def returns(self, weights: Tensor, rows: Tensor, episodes: Tensor) -> Tensor:
-        """Returns for each row in its own line of `episodes`, [rows, count].
-
-        A return that is not finite becomes minus infinity, so that it loses every comparison.
-        """
+        """Training's returns for each row in its own line of `episodes`, [rows, count]."""
         count = episodes.shape[1]
         played = self.play(
             weights, rows if count == 1 else rows.repeat_interleave(count), episodes.flatten()
         )
-        return played.returns.nan_to_num_(-math.inf, -math.inf, -math.inf).view(-1, count)
+        return or_worst(self.soften(played.returns, played.earnings)).view(-1, count)
 
-    def record(
-        self, weights: Tensor, count: int, exploration: float
-    ) -> tuple[Outcomes, Trajectories]:
+    def record(self, weights: Tensor, count: int, acting: Acting) -> tuple[Outcomes, Trajectories]:
         """Play one team in `count` fresh episodes, or those that fit, and keep every step."""
         episodes, seed = self.new_episodes(count), self._episode_seed
         pieces, tapes = [], []
         for piece in self._pieces(count, at_least_one=True):
             started = self.meter.clock()
-            outcomes, tape = self.engine.record(weights, episodes[piece], seed, exploration)
+            outcomes, tape = self.engine.record(weights, episodes[piece], seed, acting)
             pieces.append(self._count(outcomes, started))
             tapes.append(tape)
         return Outcomes.join(pieces), Trajectories.join(tapes)

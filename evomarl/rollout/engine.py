@@ -1,15 +1,18 @@
 """What every engine takes and gives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from evomarl.envs import Environment
-from evomarl.policies import Team
+from evomarl.kernels.primitives import Scalar
+from evomarl.kernels.random import stream_key
+from evomarl.policies import Acting, Team
 
 
 class Outcomes(NamedTuple):
@@ -29,31 +32,48 @@ class Outcomes(NamedTuple):
         return Outcomes(*map(torch.cat, zip(*pieces, strict=True)))
 
 
+def or_worst(returns: Tensor) -> Tensor:
+    """Returns with each that is not finite made minus infinity, so that it loses to any other."""
+    return returns.nan_to_num(-math.inf, -math.inf, -math.inf)
+
+
+def plays_alike(environment: Environment, team: Team) -> bool:
+    """Whether a team earns the same in every episode."""
+    return environment.deterministic and team.acting.deterministic
+
+
+def acting_key(seed: int, episode: int, steps: int) -> Scalar:
+    """Names a step's draws for actions, which are apart from the game's own."""
+    return stream_key(seed + 1, episode, steps)
+
+
 @dataclass
 class Trajectories:
-    """Every step of some episodes. Entries past an episode's length are zero."""
+    """Every step of some episodes. Entries past an episode's length mean nothing."""
 
     observations: Tensor  # [episodes, steps + 1, agents, inputs]
-    actions: Tensor  # [episodes, steps, action width]; continuous ones before clipping
-    rewards: Tensor  # [episodes, steps], the team's
+    actions: Tensor  # [episodes, steps, action width]; reals before clipping
+    rewards: Tensor  # [episodes, steps, agents]
+    alive: Tensor  # [episodes, steps + 1, agents]
+    global_states: Tensor | None = None  # [episodes, steps + 1, global inputs]
     masks: Tensor | None = None  # [episodes, steps + 1, agents, outputs]
+
+    def allow_all(self, outputs: int) -> Tensor:
+        """Its masks, which start out allowing everything."""
+        if self.masks is None:
+            self.masks = self.alive.new_ones(*self.alive.shape, outputs)
+        return self.masks
 
     @staticmethod
     def join(tapes: Sequence["Trajectories"]) -> "Trajectories":
         if len(tapes) == 1:
             return tapes[0]
-        fields = ((tape.observations, tape.actions, tape.rewards) for tape in tapes)
-        joined = Trajectories(*map(torch.cat, zip(*fields, strict=True)))
-        # A piece has no masks if its episodes never met one.
-        if masks := [tape.masks for tape in tapes if tape.masks is not None]:
-            free = torch.ones_like(masks[0][:1])
-            joined.masks = torch.cat(
-                [
-                    free.expand(len(t.rewards), -1, -1, -1) if t.masks is None else t.masks
-                    for t in tapes
-                ]
-            )
-        return joined
+        # A piece of a hosted game has no masks if its episodes never met one.
+        for outputs in {tape.masks.shape[-1] for tape in tapes if tape.masks is not None}:
+            for tape in tapes:
+                tape.allow_all(outputs)
+        fields: Any = zip(*(vars(tape).values() for tape in tapes), strict=True)
+        return Trajectories(*(None if f[0] is None else torch.cat(f) for f in fields))  # type: ignore[arg-type]
 
     def played(self, lengths: Tensor, extra: int = 0) -> Tensor:
         """Which steps happened, as [episodes, steps + extra] booleans."""
@@ -62,7 +82,10 @@ class Trajectories:
 
 
 class Engine(ABC):
-    """Plays teams that have the networks of `team`, with weights given row by row."""
+    """Plays teams that have the networks of `team`, with weights given row by row.
+
+    An episode's randomness, in the game and in the acting, depends on `seed` and its id alone.
+    """
 
     name: str
 
@@ -70,30 +93,31 @@ class Engine(ABC):
         self.environment, self.team, self.device = environment, team, device
 
     @abstractmethod
-    def play(self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int) -> Outcomes:
-        """Play `weights[rows[i]]` in the episode `episodes[i]`, for each i.
-
-        An episode's randomness depends on `seed` and its id alone.
-        """
+    def play(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        """Play `weights[rows[i]]` in the episode `episodes[i]`, for each i."""
 
     @abstractmethod
     def record(
-        self, weights: Tensor, episodes: Tensor, seed: int, exploration: float
+        self, weights: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> tuple[Outcomes, Trajectories]:
-        """Play one team, [size], and keep every step.
-
-        `exploration` is each agent's chance of a random discrete action, or the standard deviation
-        of the Gaussian noise on a continuous one.
-        """
+        """Play one team, [size], and keep every step."""
 
     def close(self) -> None:  # noqa: B027 (only some engines hold anything)
         """Release hosted environments."""
 
     def _blank_trajectories(self, count: int) -> Trajectories:
         agents, steps = self.environment.agents, self.environment.max_steps
-        inputs, width = max(a.inputs for a in agents), sum(a.action_width for a in agents)
+        global_inputs = self.environment.global_inputs
+
+        def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.zeros(count, *shape, dtype=dtype, device=self.device)
+
         return Trajectories(
-            torch.zeros(count, steps + 1, len(agents), inputs, device=self.device),
-            torch.zeros(count, steps, width, device=self.device),
-            torch.zeros(count, steps, device=self.device),
+            observations=zeros(steps + 1, len(agents), max(agent.inputs for agent in agents)),
+            actions=zeros(steps, sum(agent.action_width for agent in agents)),
+            rewards=zeros(steps, len(agents)),
+            alive=zeros(steps + 1, len(agents), dtype=torch.bool),
+            global_states=zeros(steps + 1, global_inputs) if global_inputs else None,
         )

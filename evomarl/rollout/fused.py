@@ -1,6 +1,6 @@
 """Play whole episodes, network included, inside one kernel."""
 
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,18 +14,18 @@ from evomarl.envs.stepping.driver import (
     LANDMARKS,
     RETURN,
     TOTALS,
-    can_skip_cycles,
+    Driver,
+    action_dtype,
     make_driver,
     state_dtype,
 )
 from evomarl.errors import SettingError
 from evomarl.kernels import Kernel, coalesced, thread
 from evomarl.kernels.linking import reachable
-from evomarl.kernels.primitives import Array
-from evomarl.kernels.random import start_stream
-from evomarl.policies import Team
-from evomarl.rollout.acting import make_chooser, make_scorer
-from evomarl.rollout.engine import Engine, Outcomes, Trajectories
+from evomarl.kernels.primitives import Array, Function
+from evomarl.policies import Acting, Team
+from evomarl.rollout.engine import Engine, Outcomes, Trajectories, acting_key
+from evomarl.rollout.fused_team import Modes, make_actor
 
 #: A card reserves a kernel's scratch space for every thread that it can hold, about 270,000 on a
 #: large one. This much for each is 2 GB.
@@ -41,29 +41,42 @@ def table_bytes(game: Game) -> int:
 
 def scratch_fits_a_card(game: Game, team: Team) -> bool:
     """Whether a thread of the fused kernel can afford the game's state and the networks' sums."""
-    assert team.architecture is not None
-    sums = sum(width for _, width in team.architecture.layers.values())
-    memory = len(game.agents) * team.architecture.memory_size
+    memory = make_actor(game, make_driver(game), team, Modes(False, False, False)).memory_end
+    architectures: Any = (network.architecture for network in team.networks)
+    sums = max(sum(width for _, width in each.layers.values()) for each in architectures)
     return 8 * (sums + memory + (1 + LANDMARKS) * game.state_size) <= MOST_CARD_SCRATCH
 
 
-def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) -> Kernel:
-    assert team.architecture is not None
-    start, look, advance, skip = make_driver(game, skip_cycles)
-    score, choose = make_scorer(team, look), make_chooser(game, recording)
-    agents, space = len(game.agents), game.agents[0]
-    inputs, outputs, action_count = space.inputs, space.outputs, agents * space.action_width
-    action_type = np.float64 if space.continuous else np.int64
-    state_size, state_type, landmark_size = (
-        game.state_size,
-        game.state_dtype,
-        LANDMARKS * game.state_size,
-    )
-    memory_size = max(1, agents * team.architecture.memory_size)
+def _writer(game: Game, driver: Driver) -> Function:
+    """Build `write_down(state, steps, seen, masks, living, surveyed)`, for one step of a tape."""
+    look, allow, alive, survey = driver.look, driver.allow, driver.alive, driver.survey
+    agents, masked, surveys = len(game.agents), game.legal is not None, game.global_inputs > 0
+    outputs = np.array([agent.outputs for agent in game.agents])
 
-    def write_down(state: Array, steps: int, seen: Array) -> None:
+    def write_down(
+        state: Array, steps: int, seen: Array, masks: Array, living: Array, surveyed: Array
+    ) -> None:
         for agent in range(agents):
-            look(state, agent, steps, seen, seen, agent * inputs)
+            look(state, agent, steps, seen[steps, agent], seen, 0)
+            living[steps, agent] = alive(state, agent)
+            if masked:
+                allow(state, agent, masks[steps, agent, : outputs[agent]])
+        if surveys:
+            survey(state, surveyed[steps])
+
+    return write_down
+
+
+def _episode_kernel(game: Game, team: Team, modes: Modes) -> Kernel:
+    drawing, recording = modes.softmax or modes.explores, modes.recording
+    driver = make_driver(game, skip_cycles=not (drawing or recording or team.has_memory))
+    start, advance, skip = driver.start, driver.advance, driver.skip
+    prepare, act, memory_size = make_actor(game, driver, team, modes)
+    write_down = _writer(game, driver)
+    agents, action_type = len(game.agents), action_dtype(game)
+    action_count = sum(agent.action_width for agent in game.agents)
+    state_size, state_type = game.state_size, game.state_dtype
+    landmark_size, memory_room = LANDMARKS * state_size, max(1, memory_size)
 
     def play_episode(
         i: int,
@@ -73,50 +86,50 @@ def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) 
         rows: Array,
         episodes: Array,
         seed: int,
+        epsilon: float,
+        sigma: float,
         sums: Array,
         counts: Array,
         final_states: Array,
-        exploration: float = 0.0,
         seen: Array = None,
+        masks: Array = None,
+        living: Array = None,
+        surveyed: Array = None,
         chosen: Array = None,
         earned: Array = None,
     ) -> None:
         state = thread.local.array(state_size, state_type)
         landmarks = thread.local.array(landmark_size, state_type)
         notes = thread.local.array(LANDMARK_NOTES, np.float64)
-        memory = thread.local.array(memory_size, np.float64)
-        scores = thread.local.array(outputs, np.float64)
+        memory = thread.local.array(memory_room, np.float64)
         actions = thread.local.array(action_count, action_type)
         rewards = thread.local.array(agents, np.float64)
         totals = thread.local.array(TOTALS, np.float64)
-        rng = thread.local.array(1, np.uint64)
-        own, episode = weights[rows[i]], episodes[i]
+        brain, episode = (weights[rows[i]], frozen, memory), episodes[i]
         start(state, seed, episode)
-        start_stream(rng, seed + 1, episode, 0)
         for k in range(memory_size):
             memory[k] = 0.0
+        prepare(brain)
 
         totals[RETURN] = totals[EARNINGS] = 0.0
         steps, simulated, ending = 0, 0, RUNNING
         while ending == RUNNING:
             steps = skip(state, landmarks, notes, steps, totals)
-            for agent in range(agents):
-                score(state, agent, steps, own, frozen, memory, scores)
-                if recording:
-                    choose(scores, agent, actions, chosen[i, steps], rng, exploration)
-                else:
-                    choose(scores, agent, actions, actions, rng, 0.0)
+            key = acting_key(seed, episode, steps)
             if recording:
-                write_down(state, steps, seen[i, steps])
-            before = totals[RETURN]
+                act(state, steps, brain, actions, chosen[i, steps], key, epsilon, sigma)
+                write_down(state, steps, seen[i], masks[i], living[i], surveyed[i])
+            else:
+                act(state, steps, brain, actions, actions, key, epsilon, sigma)
             ending = advance(state, actions, rewards, seed, episode, steps, totals)
             if recording:
-                earned[i, steps] = (totals[RETURN] - before) / REWARD_UNITS
+                for agent in range(agents):
+                    earned[i, steps, agent] = rewards[agent]
             steps += 1
             simulated += 1
 
         if recording:
-            write_down(state, steps, seen[i, steps])
+            write_down(state, steps, seen[i], masks[i], living[i], surveyed[i])
         for k in range(TOTALS):
             sums[k, i] = totals[k] / REWARD_UNITS
         counts[0, i], counts[1, i], counts[2, i] = steps, simulated, ending
@@ -127,7 +140,7 @@ def _episode_kernel(game: Game, team: Team, recording: bool, skip_cycles: bool) 
 
 
 class FusedEngine(Engine):
-    """For a compiled game and a built-in policy."""
+    """For a compiled game and built-in networks."""
 
     name = "fused"
     environment: Game
@@ -137,46 +150,62 @@ class FusedEngine(Engine):
         self._state_dtype = state_dtype(game)
         frozen = [encoder.weights for encoder in team.encoders]
         self._frozen = torch.cat([*frozen, frozen[0].new_zeros(1)]).to(device)  # Never empty.
+        self._kernels: dict[tuple[bool, ...], Kernel] = {}
 
-    @cached_property
-    def _play(self) -> Kernel:
-        assert self.team.architecture is not None
-        skip_cycles = can_skip_cycles(self.environment) and not self.team.architecture.cell
-        return _episode_kernel(self.environment, self.team, False, skip_cycles)
-
-    @cached_property
-    def _record(self) -> Kernel:
-        return _episode_kernel(self.environment, self.team, True, False)
-
-    def play(self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int) -> Outcomes:
-        return self._launch(self._play, weights, rows, episodes, seed)
+    def play(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        return self._launch(weights, rows, episodes, seed, acting, {})
 
     def record(
-        self, weights: Tensor, episodes: Tensor, seed: int, exploration: float
+        self, weights: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> tuple[Outcomes, Trajectories]:
         tape = self._blank_trajectories(len(episodes))
-        logs = (float(exploration), tape.observations.flatten(2), tape.actions, tape.rewards)
+        if self.environment.legal:
+            tape.allow_all(max(agent.outputs for agent in self.team.agents))
+        logs = {
+            "seen": tape.observations,
+            "masks": tape.alive[..., None] if tape.masks is None else tape.masks,  # Then unused.
+            "living": tape.alive,
+            "surveyed": tape.rewards if tape.global_states is None else tape.global_states,
+            "chosen": tape.actions,
+            "earned": tape.rewards,
+        }
         rows = torch.zeros_like(episodes)
-        return self._launch(self._record, weights[None], rows, episodes, seed, *logs), tape
+        return self._launch(weights[None], rows, episodes, seed, acting, logs), tape
 
     def _launch(
         self,
-        kernel: Kernel,
         weights: Tensor,
         rows: Tensor,
         episodes: Tensor,
         seed: int,
-        *logs: object,
+        acting: Acting,
+        logs: dict[str, Tensor],
     ) -> Outcomes:
-        count, device = rows.shape[0], self.device
+        count, device, game = rows.shape[0], self.device, self.environment
         if weights.shape[1] != self.team.size:  # The kernel would read past the row.
             raise SettingError(f"the team takes {self.team.size} weights, not {weights.shape[1]}")
+        # One kernel serves a learner however far its exploration falls.
+        modes = acting.softmax, bool(logs or acting.epsilon or acting.sigma), bool(logs)
+        if modes not in self._kernels:
+            self._kernels[modes] = _episode_kernel(game, self.team, Modes(*modes))
         sums = torch.empty(TOTALS, count, dtype=torch.float64, device=device)
         counts = torch.empty(3, count, dtype=torch.int64, device=device)
-        states = torch.empty(
-            count, self.environment.state_size, dtype=self._state_dtype, device=device
+        states = torch.empty(count, game.state_size, dtype=self._state_dtype, device=device)
+        self._kernels[modes](
+            count,
+            weights=coalesced(weights),
+            frozen=self._frozen,
+            rows=rows.contiguous(),
+            episodes=episodes.contiguous(),
+            seed=seed,
+            epsilon=float(acting.epsilon),
+            sigma=float(acting.sigma),
+            sums=sums,
+            counts=counts,
+            final_states=states,
+            **logs,
         )
-        inputs = (coalesced(weights), self._frozen, rows.contiguous(), episodes.contiguous(), seed)
-        kernel(count, *inputs, sums, counts, states, *logs)
         (returns, earnings), (lengths, simulated, endings) = sums.unbind(), counts.unbind()
         return Outcomes(returns, earnings, lengths, simulated, endings, states)

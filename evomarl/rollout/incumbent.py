@@ -7,12 +7,16 @@ import torch
 from torch import Tensor
 
 from evomarl.rollout.arena import Arena
+from evomarl.rollout.engine import or_worst
 
 #: On a random game, a tournament is held whenever play has grown by this factor.
 TOURNAMENT_GROWTH = 1.15
 #: None is held past this share of the budget, so that the closing one is too large to win by luck.
 LAST_TOURNAMENT = 0.93
 CULL = 4
+#: Search keeps a sampling team's choices more open than is best. So the likeliest challenger also
+#: enters with its scores multiplied by each of these.
+SHARPENINGS = (2, 64)
 
 
 def _rounds(challengers: int) -> int:
@@ -34,7 +38,7 @@ class Incumbent:
     @property
     def open_to_challenge(self) -> bool:
         meter = self._arena.meter
-        if self._arena.environment.deterministic or self.weights is None:
+        if self._arena.exact or self.weights is None:
             return True
         grown = meter.episodes >= TOURNAMENT_GROWTH * self.challenged_at and meter.owed >= 2
         return grown and meter.fraction(meter.limits) < LAST_TOURNAMENT
@@ -46,7 +50,10 @@ class Incumbent:
             return
         if self.weights is None:
             self.weights = teams[0].clone()
-        if arena.environment.deterministic:
+        if arena.team.acting.softmax and arena.team.built_in:
+            sharper = (arena.team.sharpened(teams[0], factor) for factor in SHARPENINGS)
+            teams = torch.cat([teams[:1], torch.stack([*sharper]), teams[1:]])
+        if arena.exact:
             # These few episodes may pass the budget, or else its last training would be lost.
             with arena.meter.picking(limited=False):
                 returns = arena.sample(teams, torch.arange(len(teams), device=arena.device), 1)
@@ -87,7 +94,7 @@ class Incumbent:
         """Returns, [episodes, teams], in the episodes that all could play within the budget."""
         arena, before = self._arena, self._arena.episodes
         episodes = arena.new_episodes(count).repeat_interleave(len(alive))
-        returns = arena.returns(field, alive.repeat(count), episodes[:, None]).view(count, -1)
+        returns = or_worst(arena.play(field, alive.repeat(count), episodes).returns).view(count, -1)
         return returns[: (arena.episodes - before) // len(alive)]
 
     def state_dict(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from evomarl.envs import Environment, Game
+from evomarl.envs import Environment
 from evomarl.rollout.engine import Outcomes
 
 #: On a random game, this share of every algorithm's episodes goes to picking the saved team.
@@ -19,6 +19,8 @@ PICKING_SLACK = 0.02
 #: expected to take at most this share of the time left.
 PIECE_GROWTH, PIECE_SHARE = 8, 0.25
 FIRST_COMPILED_PIECE = 256
+#: Steps are added up for this many episodes at once: a sum costs a tenth of a small generation.
+STEPS_SUMMED_EVERY = 4096
 
 _SAVED = ("episodes", "picked", "next_id", "play_seconds", "latest_cost", "piece_limit")
 
@@ -38,27 +40,31 @@ class Meter:
         self.play_seconds = 0.0
         #: The seconds that an episode took in the latest piece.
         self.latest_cost = 0.0
-        self.piece_limit = FIRST_COMPILED_PIECE if isinstance(environment, Game) else 1
+        self.piece_limit = 1 if environment.slow else FIRST_COMPILED_PIECE
         self._max_steps = environment.max_steps
-        self._share = 0.0 if environment.deterministic else PICKING_SHARE
+        self.picking_share = 0.0
         self._picking = False
         # Steps are added up on the device. The host keeps a bound, so that it seldom has to wait.
         self._steps = self._simulated = torch.zeros((), dtype=torch.int64)
         self._most_steps = 0
+        self._uncounted: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._uncounted_episodes = 0
 
     @property
     def env_steps(self) -> int:
+        self._add_up()
         self._most_steps = int(self._steps)
         return self._most_steps
 
     @property
     def simulated_steps(self) -> int:
+        self._add_up()
         return int(self._simulated)
 
     @property
     def owed(self) -> int:
         """The episodes that picking has earned, and has not played yet."""
-        earned = (self.episodes - self.picked) * self._share / (1 - self._share)
+        earned = (self.episodes - self.picked) * self.picking_share / (1 - self.picking_share)
         return max(0, int(earned) - self.picked)
 
     def used(self, name: str) -> float:
@@ -76,8 +82,17 @@ class Meter:
         self.latest_cost = seconds / played
         self.piece_limit = max(self.piece_limit, PIECE_GROWTH * played)
         self._most_steps += played * self._max_steps
-        self._steps = self._steps + outcomes.lengths.sum()
-        self._simulated = self._simulated + outcomes.simulated.sum()
+        self._uncounted.append((outcomes.lengths, outcomes.simulated))
+        self._uncounted_episodes += played
+        if self._uncounted_episodes >= STEPS_SUMMED_EVERY:
+            self._add_up()
+
+    def _add_up(self) -> None:
+        if self._uncounted:
+            lengths, simulated = map(torch.cat, zip(*self._uncounted, strict=True))
+            self._steps = self._steps + lengths.sum()
+            self._simulated = self._simulated + simulated.sum()
+        self._uncounted, self._uncounted_episodes = [], 0
 
     @contextmanager
     def picking(self, limited: bool = True) -> Iterator[None]:
@@ -104,7 +119,7 @@ class Meter:
         return max(0, wanted)
 
     def _fitting(self, name: str, wanted: int) -> int:
-        limit, held_back, share = self.limits[name], self.owed, self._share
+        limit, held_back, share = self.limits[name], self.owed, self.picking_share
         if self._picking:
             limit *= 1 if name == "episodes" else 1 + PICKING_SLACK
             held_back, share = 0, 0.0
@@ -122,7 +137,7 @@ class Meter:
 
     def skip(self, episodes: int, env_steps: int, simulated_steps: int) -> None:
         """Count play that an earlier process made, with its share of picking."""
-        counts = {"episodes": episodes, "picked": int(self._share * episodes)}
+        counts = {"episodes": episodes, "picked": int(self.picking_share * episodes)}
         steps = {"env_steps": env_steps, "simulated_steps": simulated_steps}
         self.load_state_dict(counts | steps | {"next_id": self.next_id + episodes})
 
@@ -132,6 +147,7 @@ class Meter:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Counts that `state` lacks stay as they are."""
+        self._add_up()
         vars(self).update({name: state[name] for name in _SAVED if name in state})
         self._steps = torch.tensor(state["env_steps"])
         self._simulated = torch.tensor(state["simulated_steps"])

@@ -1,53 +1,27 @@
-"""Exploration and record-keeping for the engines that play a step at a time."""
+"""Record-keeping for the engines that play a step at a time."""
 
-import torch
 from torch import Tensor
 
 from evomarl.envs.stepping.batch import EpisodeBatch
-from evomarl.policies import Team
 from evomarl.rollout.engine import Trajectories
-from evomarl.spaces import action_columns
 
 
 class Recorder:
-    """Explores, and writes each step of a chunk of episodes onto the tape."""
+    """Writes each step of a chunk of episodes onto the tape, from the row `first` on."""
 
-    def __init__(
-        self, team: Team, tape: Trajectories, first: int, exploration: float, rng: torch.Generator
-    ) -> None:
-        self.team, self.tape, self.first, self.exploration, self.rng = (
-            team,
-            tape,
-            first,
-            exploration,
-            rng,
-        )
-        self.columns = action_columns(team.agents)
+    def __init__(self, tape: Trajectories, first: int) -> None:
+        self.tape, self.first = tape, first
 
     def see(self, batch: EpisodeBatch, live: Tensor, step: int) -> None:
         tape, rows = self.tape, self.first + live
         tape.observations[rows, step] = batch.observations
+        tape.alive[rows, step] = batch.alive
         if step:
-            tape.rewards[rows, step - 1] = batch.rewards.sum(dim=1).float()
+            tape.rewards[rows, step - 1] = batch.rewards.float()
         if batch.masks is not None:
-            if tape.masks is None:
-                tape.masks = batch.masks.new_ones(
-                    *tape.observations.shape[:3], batch.masks.shape[-1]
-                )
-            tape.masks[rows, step] = batch.masks
+            tape.allow_all(batch.masks.shape[-1])[rows, step] = batch.masks
+        if tape.global_states is not None and batch.global_states is not None:
+            tape.global_states[rows, step] = batch.global_states
 
-    def choose(
-        self, agent: int, scores: Tensor, masks: Tensor | None, live: Tensor, step: int
-    ) -> Tensor:
-        noise = torch.empty_like(scores)
-        if self.team.agents[agent].continuous:
-            logged = scores + self.exploration * noise.normal_(generator=self.rng)
-            action = self.team.choose(agent, logged)
-        else:
-            straying = (
-                torch.empty_like(scores[:, :1]).uniform_(generator=self.rng) < self.exploration
-            )
-            scores = torch.where(straying, noise.uniform_(generator=self.rng), scores)
-            logged = action = self.team.choose(agent, scores, masks)
-        self.tape.actions[self.first + live, step, self.columns[agent]] = logged.float()
-        return action
+    def note(self, proposed: Tensor, live: Tensor, step: int) -> None:
+        self.tape.actions[self.first + live, step] = proposed.float()

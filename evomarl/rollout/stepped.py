@@ -11,32 +11,30 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
-from evomarl.bridges.hosted import Hosted, HostedBatch
-from evomarl.envs import Environment, Game
+from evomarl.envs import Environment
 from evomarl.envs.game import REWARD_UNITS
-from evomarl.envs.stepping.batch import EpisodeBatch, GameBatch
-from evomarl.envs.stepping.driver import can_skip_cycles
+from evomarl.envs.stepping.batch import EpisodeBatch
+from evomarl.kernels import Kernel
 from evomarl.kernels.machine import torch_threads
-from evomarl.kernels.random import derive_seed
-from evomarl.policies import Network, Team
+from evomarl.kernels.primitives import Array
+from evomarl.policies import Acting, Network, Team
+from evomarl.policies.acting import clip, keyed_draw
 from evomarl.policies.team import Memory, settle
-from evomarl.rollout.engine import Engine, Outcomes, Trajectories
+from evomarl.rollout.engine import Engine, Outcomes, Trajectories, acting_key
 from evomarl.rollout.recorder import Recorder
+from evomarl.spaces import action_columns
 
-HOSTED_COPIES = 256
 WEIGHTS_PER_CHUNK = 2**24
 
 Scorer = Callable[[Any, Tensor, Memory], tuple[Tensor, Memory]]
 
 
-def open_batch(
-    environment: Environment, device: torch.device, skip_cycles: bool = False
-) -> EpisodeBatch:
-    """`skip_cycles` is for play without memory or chance, and holds where the game allows it."""
-    if isinstance(environment, Hosted):
-        return HostedBatch(environment, device)
-    assert isinstance(environment, Game)
-    return GameBatch(environment, device, skip_cycles and can_skip_cycles(environment))
+def _draw(
+    i: int, lane: int, draws: Array, reals: Array, episodes: Array, seed: int, step: int
+) -> None:
+    key = acting_key(seed, episodes[i], step)
+    for column in range(len(reals)):
+        draws[i, column] = keyed_draw(key, column, reals[column])
 
 
 def _population_scorer(team: Team, agent: int) -> Scorer:
@@ -76,36 +74,40 @@ class SteppedEngine(Engine):
     ) -> None:
         super().__init__(environment, team, device)
         self._scorers = [_population_scorer(team, agent) for agent in range(len(team.agents))]
-        self._capacity = max(1, WEIGHTS_PER_CHUNK // team.size)
+        self._capacity = int(min(max(1, WEIGHTS_PER_CHUNK // team.size), environment.widest_batch))
         self._skip_cycles = skip_cycles
-        self._batch = open_batch(environment, device)
-        self.name = "hosted" if isinstance(environment, Hosted) else "batched"
-        if isinstance(environment, Hosted):
-            self._capacity = min(self._capacity, HOSTED_COPIES)
+        self._batch = environment.open_batch(device)
+        self.name = "batched" if environment.compiled else "hosted"
+        self._columns, self._draw = action_columns(team.agents), Kernel(_draw)
+        reals = [k >= len(a.heads) for a in team.agents for k in range(a.action_width)]
+        self._reals = torch.tensor(reals, device=device)
 
     @cached_property
     def _fastest_batch(self) -> EpisodeBatch:
-        if self._skip_cycles and isinstance(self.environment, Game) and not self.team.has_memory:
-            return open_batch(self.environment, self.device, skip_cycles=True)
+        if self._skip_cycles and self.environment.compiled and not self.team.has_memory:
+            return self.environment.open_batch(self.device, skip_cycles=True)
         return self._batch
 
-    def play(self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int) -> Outcomes:
-        parts = [
-            self._run(self._fastest_batch, weights, rows[chunk], episodes[chunk], seed)
-            for chunk in self._chunks(len(rows))
-        ]
-        return Outcomes.join(parts)
+    def play(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        batch = self._fastest_batch if acting.deterministic else self._batch
+        return Outcomes.join(
+            [
+                self._run(batch, weights, rows[chunk], episodes[chunk], seed, acting)
+                for chunk in self._chunks(len(rows))
+            ]
+        )
 
     def record(
-        self, weights: Tensor, episodes: Tensor, seed: int, exploration: float
+        self, weights: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> tuple[Outcomes, Trajectories]:
         tape, parts = self._blank_trajectories(len(episodes)), []
-        generator = torch.Generator(self.device)
-        generator.manual_seed(derive_seed(seed, "exploration", int(episodes[0])))
         for chunk in self._chunks(len(episodes)):
-            recorder = Recorder(self.team, tape, chunk.start, exploration, generator)
-            ids = episodes[chunk]
-            parts.append(self._run(self._batch, weights[None], ids * 0, ids, seed, recorder))
+            ids, recorder = episodes[chunk], Recorder(tape, chunk.start)
+            parts.append(
+                self._run(self._batch, weights[None], ids * 0, ids, seed, acting, recorder)
+            )
         return Outcomes.join(parts), tape
 
     def close(self) -> None:
@@ -113,6 +115,38 @@ class SteppedEngine(Engine):
 
     def _chunks(self, count: int) -> Iterator[slice]:
         return (slice(first, first + self._capacity) for first in range(0, count, self._capacity))
+
+    def _draws(self, episodes: Tensor, seed: int, step: int) -> Tensor:
+        draws = torch.empty(
+            len(episodes), len(self._reals), dtype=torch.float64, device=self.device
+        )
+        self._draw(len(episodes), draws, self._reals, episodes.contiguous(), seed, step)
+        return draws
+
+    def propose(
+        self, agent: int, acting: Acting, scores: Tensor, mask: Tensor | None, draws: Tensor | None
+    ) -> Tensor:
+        """One agent's actions, from its scores."""
+        return acting.propose(self.team.agents[agent], scores, mask, draws)
+
+    def _act(
+        self,
+        batch: EpisodeBatch,
+        parameters: Any,
+        memory: list[Memory],
+        acting: Acting,
+        draws: Tensor | None,
+    ) -> list[Tensor]:
+        """Each agent's proposed actions. It updates `memory`."""
+        proposed = []
+        for agent, scorer in enumerate(self._scorers):
+            seen = batch.observations[:, agent : agent + 1].double()
+            scores, held = scorer(parameters[agent], seen, memory[agent])
+            memory[agent] = None if held is None else settle(held)
+            mask = None if batch.masks is None else batch.masks[:, agent]
+            own = None if draws is None else draws[:, self._columns[agent]]
+            proposed.append(self.propose(agent, acting, scores[:, 0], mask, own))
+        return proposed
 
     @torch.no_grad()
     def _run(
@@ -122,6 +156,7 @@ class SteppedEngine(Engine):
         rows: Tensor,
         episodes: Tensor,
         seed: int,
+        acting: Acting,
         recorder: Recorder | None = None,
     ) -> Outcomes:
         team, count = self.team, len(rows)
@@ -131,31 +166,23 @@ class SteppedEngine(Engine):
         lengths, simulated, endings = (torch.empty_like(batch.steps) for _ in range(3))
         live = torch.arange(count, device=self.device)
         # Built-in networks broadcast one team's weights over its episodes.
-        single = len(weights) == 1 and team.architecture is not None
+        single = len(weights) == 1 and team.built_in
         parameters = team.split((weights[0] if single else weights[rows]).double())
         memory: list[Memory] = [None] * len(team.agents)
         step = 0
         # Actions do not depend on the order of a sum, so here torch may use all the run's threads.
-        wide = self.name == "batched" and count >= 1024
+        wide = not self.environment.slow and count >= 1024
         with torch_threads(numba.get_num_threads()) if wide else contextlib.nullcontext():
             if recorder:
                 recorder.see(batch, live, step)
             while True:
-                seen, actions = batch.observations.double(), []
-                for agent, scorer in enumerate(self._scorers):
-                    scores, held = scorer(
-                        parameters[agent], seen[:, agent : agent + 1], memory[agent]
-                    )
-                    memory[agent] = None if held is None else settle(held)
-                    if recorder:
-                        actions.append(
-                            recorder.choose(agent, scores[:, 0], batch.masks, live, step)
-                        )
-                    else:
-                        actions.append(team.choose(agent, scores[:, 0], batch.masks))
+                draws = None if acting.deterministic else self._draws(episodes, seed, step)
+                proposed = self._act(batch, parameters, memory, acting, draws)
+                actions = list(map(clip, team.agents, proposed))
                 batch.step(actions[0] if len(actions) == 1 else torch.cat(actions, dim=-1))
                 step += 1
                 if recorder:
+                    recorder.note(torch.cat(proposed, dim=-1), live, step - 1)
                     recorder.see(batch, live, step)
                 if not batch.endings.any():
                     continue
@@ -168,7 +195,7 @@ class SteppedEngine(Engine):
                     returns, earnings = totals.T.contiguous() / REWARD_UNITS
                     return Outcomes(returns, earnings, lengths, simulated, endings, states)
                 batch.keep(going)
-                live, memory = live[going], _take(memory, going)
+                live, episodes, memory = _take((live, episodes, memory), going)
                 if not single:
                     parameters = _take(parameters, going)
 

@@ -1,4 +1,4 @@
-"""Spread play over EvoTorch's Ray actors, here or on a cluster."""
+"""Spread play over Ray actors, here or on a cluster."""
 
 import logging
 import os
@@ -10,15 +10,15 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import ray
 import torch
-from evotorch import Problem
+from ray._private import ray_constants
 from torch import Tensor
 
 from evomarl.errors import EvomarlError, SettingError, TrainingError
 from evomarl.kernels import machine
+from evomarl.policies import Acting
 from evomarl.rollout import Engine, Outcomes, Trajectories
 
 #: Pieces per worker, so that one that draws short episodes can take on more.
@@ -28,22 +28,20 @@ RESTARTS = 10
 _TOKEN = secrets.token_hex(32)
 
 
-class _Stage(Problem):
-    """What each actor holds. It builds its own engine, since kernels do not travel."""
+class Worker:
+    """It builds its own engine, since kernels do not travel."""
 
-    def __init__(self, make_engine: Callable[[], Engine], workers: int) -> None:
-        self._make_engine, self._engine = make_engine, None
-        options = {"num_cpus": 1, "max_restarts": RESTARTS, "max_task_retries": RESTARTS}
-        super().__init__("max", solution_length=1, num_actors=2, actor_config=options)
-        self._num_actors = workers  # The constructor would turn one actor into none.
+    def __init__(self, make_engine: Callable[[], Engine]) -> None:
+        self._engine = make_engine()
 
-    def play(self, weights: Any, rows: Any, episodes: Any, seed: int) -> list[Any] | EvomarlError:
+    def ready(self) -> None:
+        """Answers once the actor has started."""
+
+    def play(self, arrays: list[Any], seed: int, acting: Acting) -> list[Any] | EvomarlError:
+        weights, rows, episodes = map(torch.tensor, arrays)
         with machine.threads(1):
             try:
-                self._engine = engine = self._engine or self._make_engine()  # type: ignore[assignment]
-                outcomes = engine.play(
-                    torch.tensor(weights), torch.tensor(rows), torch.tensor(episodes), seed
-                )
+                outcomes = self._engine.play(weights, rows, episodes, seed, acting)
             except EvomarlError as error:
                 return error
         return [field.numpy() for field in outcomes]
@@ -56,7 +54,9 @@ class RemoteEngine(Engine):
         super().__init__(local.environment, local.team, local.device)
         self.name, self._local, self._actors = local.name, local, actors
 
-    def play(self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int) -> Outcomes:
+    def play(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
         count = min(len(rows), PIECES_PER_WORKER * len(self._actors))
         waiting = list(
             enumerate(zip(rows.tensor_split(count), episodes.tensor_split(count), strict=True))
@@ -66,19 +66,18 @@ class RemoteEngine(Engine):
             while waiting and idle:
                 (index, (own_rows, ids)), actor = waiting.pop(), idle.pop()
                 needed, renumbered = own_rows.unique(return_inverse=True)
-                arguments = [weights[needed].numpy(), renumbered.numpy(), ids.numpy(), seed]
-                busy[actor.call.remote("play", arguments, {})] = index, actor
+                arrays = [weights[needed].numpy(), renumbered.numpy(), ids.numpy()]
+                busy[actor.play.remote(arrays, seed, acting)] = index, actor
             (ready,), _ = ray.wait(list(busy))
             index, actor = busy.pop(ready)
-            done[index] = _collect(ready)
+            done[index] = Outcomes(*map(torch.tensor, _collect(ready)))
             idle.append(actor)
-        fields = zip(*(done[index] for index in range(count)), strict=True)
-        return Outcomes(*(torch.cat([torch.tensor(piece) for piece in field]) for field in fields))
+        return Outcomes.join([done[index] for index in range(count)])
 
     def record(
-        self, weights: Tensor, episodes: Tensor, seed: int, exploration: float
+        self, weights: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> tuple[Outcomes, Trajectories]:
-        return self._local.record(weights, episodes, seed, exploration)
+        return self._local.record(weights, episodes, seed, acting)
 
 
 def _collect(reference: Any) -> Any:
@@ -91,6 +90,19 @@ def _collect(reference: Any) -> Any:
     return answer
 
 
+@contextmanager
+def _variables(**values: str) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 def _start_private_ray(workers: int, stack: ExitStack) -> None:
     """By default Ray listens on the machine's address, and asks cloud metadata servers where it is.
 
@@ -100,11 +112,12 @@ def _start_private_ray(workers: int, stack: ExitStack) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     private = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     private["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
-    stack.enter_context(mock.patch.dict(os.environ, private))
-    # EvoTorch has imported Ray already, and Ray read the switch then.
-    stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    stack.enter_context(_variables(**private))
+    # Ray read the switch when it was imported, and has no public way to set it later.
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
     stack.callback(ray.shutdown, wait_for_processes=True)
-    with mock.patch.dict(os.environ, HOME=os.fspath(home), PYTHONUSERBASE=site.getuserbase()):
+    with _variables(HOME=os.fspath(home), PYTHONUSERBASE=site.getuserbase()):
         ray.init(
             "local",
             num_cpus=workers,
@@ -137,9 +150,11 @@ def spread(
             _start_private_ray(workers, stack)
         if workers > (cores := ray.cluster_resources().get("CPU", 0)):
             raise SettingError(f"workers={workers}: the cluster has {cores:g} cores")
-        stage = _Stage(partial(make, local.environment, local.team, machine.CPU), workers)
-        stage._parallelize()
-        stack.callback(stage.kill_actors)
-        for ready in [actor.get.remote("_actor_index") for actor in stage.actors]:
-            _collect(ready)  # Start-up is not training time.
-        yield RemoteEngine(local, stage.actors)
+        kind: Any = ray.remote(num_cpus=1, max_restarts=RESTARTS, max_task_retries=RESTARTS)(Worker)
+        make_engine = partial(make, local.environment, local.team, machine.CPU)
+        actors = [kind.remote(make_engine) for _ in range(workers)]
+        for actor in actors:
+            stack.callback(ray.kill, actor)
+        for answer in [actor.ready.remote() for actor in actors]:
+            _collect(answer)  # Start-up is not training time.
+        yield RemoteEngine(local, actors)

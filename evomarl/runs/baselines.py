@@ -4,20 +4,21 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from evomarl.envs import Environment, Game
+from evomarl.envs import Environment
 from evomarl.envs.game import REWARD_UNITS, RUNNING
 from evomarl.envs.stepping.batch import EpisodeBatch
+from evomarl.envs.stepping.trial import Player
 from evomarl.kernels.machine import CPU
 from evomarl.kernels.random import derive_seed
-from evomarl.policies.team import choose
-from evomarl.rollout.stepped import open_batch
+from evomarl.policies.acting import GREEDY, clip
 from evomarl.runs.scoring import MOST_STEPS_UNSKIPPED, Score
-from evomarl.spaces import AgentSpace
+from evomarl.spaces import AgentSpace, Spaces
 
 #: Each baseline of a compiled game gets about this many steps, in at most this many episodes.
 COMPILED_STEPS, MOST_COMPILED = 200_000, 2000
@@ -50,17 +51,34 @@ class Baselines(NamedTuple):
 def idle_scores(space: AgentSpace, idle_action: int | None, count: int) -> Tensor:
     """Scores that make an agent stand still, wherever that is allowed."""
     scores = torch.zeros(count, space.outputs, dtype=torch.float64)
-    if not space.continuous and idle_action is not None:
-        scores[:, idle_action - space.first_action] = 1
+    for own, first in zip(space.head_scores, space.first_actions, strict=True):
+        scores[:, own.start + (idle_action or 0) - first] = 1
     return scores
 
 
 def _random_scores(space: AgentSpace, count: int, rng: torch.Generator) -> Tensor:
-    draws = torch.rand(count, space.outputs, dtype=torch.float64, generator=rng)
-    if not space.continuous:
-        return draws
-    low, high = draws.new_tensor([space.low, space.high])
-    return torch.where((high - low).isfinite(), low.lerp(high, draws), torch.special.ndtri(draws))
+    scores = torch.rand(count, space.outputs, dtype=torch.float64, generator=rng)
+    if space.continuous:
+        draws, (low, high) = (
+            scores[:, sum(space.heads) :],
+            scores.new_tensor([space.low, space.high]),
+        )
+        bounded = (high - low).isfinite()
+        draws.copy_(torch.where(bounded, low.lerp(high, draws), torch.special.ndtri(draws)))
+    return scores
+
+
+def _actions(agents: Spaces, scores: Scores, count: int, masks: Tensor | None) -> Tensor:
+    columns = []
+    for agent, space in enumerate(agents):
+        mask = None if masks is None else masks[:, agent]
+        columns.append(clip(space, GREEDY.propose(space, scores(space, count), mask, None)))
+    return torch.cat(columns, dim=-1)
+
+
+def random_player(environment: Environment) -> Player:
+    scores = partial(_random_scores, rng=torch.Generator().manual_seed(_SEED))
+    return lambda seen, masks: _actions(environment.agents, scores, len(seen), masks)
 
 
 def _play(batch: EpisodeBatch, environment: Environment, scores: Scores, ids: range) -> Tensor:
@@ -69,12 +87,7 @@ def _play(batch: EpisodeBatch, environment: Environment, scores: Scores, ids: ra
     batch.reset(_SEED, torch.tensor(ids))
     ended, live = [], len(ids)
     while live:
-        masks = batch.masks
-        actions = [
-            choose(space, scores(space, live), None if masks is None else masks[:, agent])
-            for agent, space in enumerate(environment.agents)
-        ]
-        batch.step(torch.cat(actions, dim=-1))
+        batch.step(_actions(environment.agents, scores, live, batch.masks))
         if (over := batch.endings != RUNNING).any():
             ended.append(torch.column_stack([batch.totals / REWARD_UNITS, batch.steps])[over])
             batch.keep((~over).nonzero()[:, 0])
@@ -85,7 +98,7 @@ def _play(batch: EpisodeBatch, environment: Environment, scores: Scores, ids: ra
 def _fitting_count(
     environment: Environment, limits: Mapping[str, float], steps: float, seconds: float
 ) -> int:
-    if isinstance(environment, Game):
+    if not environment.slow:
         return max(LEAST, min(COMPILED_STEPS // environment.max_steps, MOST_COMPILED))
     costs = {"episodes": 1, "env_steps": steps, "seconds": seconds}
     affordable = min(limit / costs[name] for name, limit in limits.items())
@@ -96,18 +109,15 @@ def measure_baselines(
     environment: Environment, limits: Mapping[str, float], count: int | None = None
 ) -> Baselines:
     """In `count` episodes each, or in as many as suit a budget with these limits."""
-    rng = torch.Generator().manual_seed(_SEED)
-
-    def at_random(space: AgentSpace, live: int) -> Tensor:
-        return _random_scores(space, live, rng)
+    at_random = partial(_random_scores, rng=torch.Generator().manual_seed(_SEED))
 
     def idle(space: AgentSpace, live: int) -> Tensor:
         return idle_scores(space, environment.idle_action, live)
 
-    with closing(open_batch(environment, CPU)) as batch:
+    with closing(environment.open_batch(CPU)) as batch:
         started = time.perf_counter()
         # A hosted game's first episodes show what one costs.
-        first = 0 if isinstance(environment, Game) else LEAST
+        first = LEAST if environment.slow else 0
         played = [_play(batch, environment, at_random, range(first))] if first else []
         seconds = (time.perf_counter() - started) / LEAST if first else 0.0
         steps = float(played[0][:, 2].mean()) if first else 0.0
@@ -117,8 +127,8 @@ def measure_baselines(
         returns, earnings, _ = torch.cat(played).T
         scores = {"random": Score.of(returns)}
         if environment.can_idle:
-            long = isinstance(environment, Game) and environment.max_steps > MOST_STEPS_UNSKIPPED
-            still = open_batch(environment, CPU, skip_cycles=True) if long else batch
+            long = environment.compiled and environment.max_steps > MOST_STEPS_UNSKIPPED
+            still = environment.open_batch(CPU, skip_cycles=True) if long else batch
             episodes = range(1 if environment.deterministic else count)
             scores["idle"] = Score.of(_play(still, environment, idle, episodes)[:, 0])
     return Baselines(scores, bool(earnings.any() and not returns.any()), seconds)

@@ -14,14 +14,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from evomarl.algorithm import Context
-from evomarl.bridges.hosted import Hosted
+from evomarl.algorithm import AlgorithmSettings, Context
 from evomarl.errors import MismatchError, RulesError, TrainingError
 from evomarl.kernels import machine
 from evomarl.policies import Team, make_team
 from evomarl.rollout import Arena, Incumbent, Meter
+from evomarl.runs import assistance, setup, signals
 from evomarl.runs import folder as files
-from evomarl.runs import setup, signals
 from evomarl.runs.budget import TrainingClock, meets
 from evomarl.runs.configs import Config
 from evomarl.runs.folder import Row, RunFolder
@@ -75,11 +74,15 @@ class Experiment:
         self.clock = TrainingClock()
         self.meter = Meter(self.environment, self.clock)
         source = source or (None if settings.init is None else RunFolder(settings.init))
-        team = rebuild_team(saved["team"]) if saved else self._first_team(source)
+        if saved:
+            team, self._policy = rebuild_team(saved["team"]), saved["team"]["policy"]
+        else:
+            team, self._policy = self._first_team(recipe, source)
         self.meter.limits = self._horizon = settings.limits(team.size)
         self.device = setup.choose_device(settings, recipe, self.environment, team)
         engine = setup.open_engine(settings, self.environment, team, self.device, stack)
-        self.arena = Arena(engine, settings.seed, self.meter)
+        blame = assistance.choose_blame(settings, self.environment, recipe, self._progress)
+        self.arena = Arena(engine, settings.seed, self.meter, blame)
 
         init = team.pack().to(self.device) if source and not saved else None
         #: Teams that the run must not end below: the one it began with, or one that a failure left.
@@ -94,16 +97,29 @@ class Experiment:
         if saved:
             self._restore(saved)
 
-    def _first_team(self, source: RunFolder | None) -> Team:
-        settings, policy = self.settings, self.config["policy"]
+    def _first_team(
+        self, recipe: AlgorithmSettings, source: RunFolder | None
+    ) -> tuple[Team, dict[str, Any]]:
+        """The team, and its `policy` group with every `auto` decided."""
+        settings, environment, asked = self.settings, self.environment, self.config["policy"]
+        acting = assistance.choose_acting(settings, environment, recipe)
         if source:
-            return setup.initial_team(source, settings.trust, self.environment, policy)
-        team = make_team(self.environment.agents, policy, settings.seed)
+            team, policy = setup.initial_team(source, settings.trust, environment, asked)
+            team.acting = team.acting if settings.acting == "auto" else acting
+            return team, policy
+        policy = assistance.choose_policy(settings, environment, asked, scaled=False)
+        team = make_team(environment.agents, policy, settings.seed, acting=acting)
         self.meter.limits = settings.limits(team.size)
+        fitter = build("encoder", self.config["encoder"])
+        if self.config["encoder"]["name"] == "auto" and not settings.assist:
+            return team, policy
         with self.clock.running():
-            fitter = build("encoder", self.config["encoder"])
-            encoders = fitter.fit(self.environment, settings.seed, self.meter)
-        return make_team(team.agents, policy, settings.seed, encoders) if encoders else team
+            encoders = fitter.fit(environment, settings.seed, self.meter)
+        if not encoders:
+            self.clock.seconds = 0.0  # Nothing came of it for the team.
+            return team, policy
+        policy = assistance.choose_policy(settings, environment, asked, encoders[0].scaled)
+        return make_team(environment.agents, policy, settings.seed, encoders, acting), policy
 
     def _progress(self) -> float:
         self._scheduled = True
@@ -126,7 +142,7 @@ class Experiment:
             weights, value = best
         if weights is None:
             raise TrainingError("the team's weights are no longer finite")
-        return weights, value if self.environment.deterministic and math.isfinite(value) else None
+        return weights, value if self.arena.exact and math.isfinite(value) else None
 
     def _standing(self) -> tuple[Tensor, Score]:
         """The team that would be saved now, and its score on the curve."""
@@ -136,7 +152,7 @@ class Experiment:
         return max([(weights, own), *rivals], key=lambda pair: pair[1].mean)
 
     def _reached_target(self, target: float) -> bool:
-        if self.environment.deterministic:
+        if self.arena.exact:
             may_wait = self.device.type == "cpu" or self._steps % GPU_CHECK_EVERY == 0
             return may_wait and meets(self._standing()[1].mean, target)
         if not meets(self.rows[-1]["return"], target):
@@ -160,12 +176,14 @@ class Experiment:
     def _row_due(self) -> bool:
         if not self.rows:
             return True
-        last, costly = self.rows[-1]["episodes"], isinstance(self.environment, Hosted)
+        last, costly = self.rows[-1]["episodes"], self.environment.slow
         gap = ROW_SPACING * self.referee.curve_episodes if costly else 1
         return self.meter.episodes >= max(last * ROW_GROWTH, last + gap)
 
     def _measure(self) -> Row:
-        episodes, seconds, score = self.meter.episodes, self.clock(), self._standing()[1]
+        episodes, seconds, (weights, score) = self.meter.episodes, self.clock(), self._standing()
+        game = self.environment.compiled
+        figures = self.referee.curve_score(weights).figures if game and game.figures else {}
         return {
             "episodes": episodes,
             "env_steps": self.meter.env_steps,
@@ -174,6 +192,7 @@ class Experiment:
             "return_stderr": score.stderr,
             "episodes_per_second": episodes / seconds,
             **self.algorithm.metrics(),
+            **{f"game/{name}": value for name, value in figures.items()},
         }
 
     def _check(self) -> Tensor:
@@ -184,7 +203,7 @@ class Experiment:
 
     def _describe(self, weights: Tensor) -> dict[str, Any]:
         self.arena.team.unpack(weights)
-        return describe_team(self.arena.team, self.config["policy"])
+        return describe_team(self.arena.team, self._policy)
 
     def _save(self, records: Records) -> Tensor:
         team = self._describe(weights := self._check())
@@ -292,6 +311,7 @@ class Experiment:
             "engine": self.arena.engine.name,
             "threads": self._cores.most,
             "weights": self.arena.team.size,
+            "acting": "greedy" if self.arena.team.acting.deterministic else "sample",
             "milestones": self.environment.milestones,
             "versions": _versions(),
         }

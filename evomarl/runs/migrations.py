@@ -13,12 +13,24 @@ Step = Callable[[Content, Callable[[], Content]], None]
 
 
 def _config_1(config: Content, _: Callable[[], Content]) -> None:
+    config |= {"acting": "greedy", "leniency": 0, "assist": False}
+    if isinstance(policy := config.get("policy"), dict):
+        policy["numbered"] = False
     if isinstance(algo := config.get("algo"), dict) and "q_learning" in str(algo.get("_target_")):
         algo.pop("validation_episodes", None)
     if isinstance(env := config.get("env"), dict) and "library" in env:
         env["only_a_cap"] = True
         if env.get("_target_") == "evomarl.envs.adapters.hosted":
             env["_target_"] = "evomarl.bridges.adapters.hosted"
+
+
+def _team_1(team: Content, _: Callable[[], Content]) -> None:
+    team["acting"] = {}
+    team["policy"]["numbered"] = False
+    for agent in team["agents"]:
+        first, shape = agent.pop("first_action"), agent.pop("action_shape")
+        agent["starts"] = (first,) if first else ()
+        agent["form"] = ("reals", shape, "float32") if agent["low"] and shape != (-1,) else ()
 
 
 def _checkpoint_1(checkpoint: Content, read_config: Callable[[], Content]) -> None:
@@ -34,7 +46,14 @@ def _checkpoint_1(checkpoint: Content, read_config: Callable[[], Content]) -> No
         incumbent |= algorithm.pop("best", None) or {"weights": algorithm["weights"]}
     meter["picked"] = incumbent["challenged_at"] // 10
 
-    if "descent" in algorithm:
+    _team_1(checkpoint["team"], read_config)
+    if "record" in algorithm:
+        algorithm["plateau"] = {"record": algorithm.pop("record"), "length": algorithm.pop("flat")}
+    if "replay" in algorithm:
+        slots = algorithm["replay"]["slots"]
+        slots["masks"] = slots.pop("allowed")
+        slots["facts"] = torch.cat([slots["facts"], slots["facts"][:1].clamp(min=0)])
+    elif "descent" in algorithm:
         algorithm["sigma"] = read_config()["algo"]["sigma"]
         algorithm["centre"] = torch.zeros_like(elite["weights"])
     elif "velocity" in algorithm:
@@ -50,12 +69,18 @@ def _checkpoint_1(checkpoint: Content, read_config: Callable[[], Content]) -> No
 def _sweep_1(sweep: Content, _: Callable[[], Content]) -> None:
     sweep["configs"] = {}
     for name, overrides in sweep["jobs"].items():
-        sweep["jobs"][name] = [word for word in overrides if "validation_episodes" not in word]
+        kept = [word for word in overrides if "validation_episodes" not in word]
+        sweep["jobs"][name] = [*kept, "assist=false", "++policy.numbered=false"]
 
 
 #: The steps from format 1 to 2, from 2 to 3, and so on, by the name of the file that they change.
 _CHAIN: list[Mapping[str, Step]] = [
-    {"config.yaml": _config_1, "checkpoint.pt": _checkpoint_1, "sweep.json": _sweep_1},
+    {
+        "config.yaml": _config_1,
+        "checkpoint.pt": _checkpoint_1,
+        "policy.pt": _team_1,
+        "sweep.json": _sweep_1,
+    },
 ]
 FORMAT = len(_CHAIN) + 1
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from evomarl.errors import SettingError
-from evomarl.policies.team import unused_settings
+from evomarl.policies.assembly import unused_settings
 from evomarl.runs.configs import Config
 from evomarl.runs.folder import CONFIG, POLICY, RunFolder
 from evomarl.runs.setup import RunSettings, make_recipe
@@ -27,7 +27,7 @@ def settle(config: Config, overrides: Sequence[str]) -> Config:
 
 def _with_init(config: Config, source: RunFolder, typed: set[str]) -> Config:
     encoder = config["encoder"]
-    if encoder["name"] != "none" and not (
+    if encoder["name"] not in ("auto", "none") and not (
         source.has(CONFIG) and source.read_config().get("encoder") == encoder
     ):
         raise SettingError(

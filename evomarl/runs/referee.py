@@ -7,13 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evomarl.bridges.hosted import Hosted
 from evomarl.envs import Game
-from evomarl.envs.stepping.driver import state_dtype
 from evomarl.envs.stepping.trial import play_plainly
 from evomarl.errors import MismatchError, RulesError, TrainingError
 from evomarl.kernels.random import derive_seed
 from evomarl.rollout import Arena, Outcomes
+from evomarl.rollout.engine import or_worst, plays_alike
 from evomarl.runs.baselines import measure_baselines
 from evomarl.runs.budget import meets
 from evomarl.runs.scoring import (
@@ -39,8 +38,7 @@ LEAST_CURVE, LEAST_FINAL = 2, 5
 
 
 def _agree(first: Tensor, second: Tensor) -> Tensor:
-    failed = ~first.isfinite() & ~second.isfinite()
-    return failed | torch.isclose(first, second, rtol=AGREEMENT, atol=0)
+    return torch.isclose(or_worst(first), or_worst(second), rtol=AGREEMENT, atol=0)
 
 
 class Referee:
@@ -51,6 +49,7 @@ class Referee:
     ) -> None:
         self._arena, self._environment, self._evaluation = arena, arena.environment, evaluation
         self._replayer = independent_engine(arena.environment, arena.team)
+        self._alike = plays_alike(arena.environment, arena.team)
         self._saved = saved = saved or {}
         self.baselines = measure_baselines(
             arena.environment, arena.meter.limits, saved.get("baseline_episodes")
@@ -61,7 +60,7 @@ class Referee:
         #: Whether a seed fixes an episode. A hosted game may draw from a generator of its own.
         self.repeatable: bool = saved.get("repeatable", True)
         self._curve_seed = derive_seed(arena.seed, "curve")
-        self._curve: list[tuple[Tensor, Outcomes]] = []
+        self._curve: list[tuple[Tensor, Outcomes, Score]] = []
         self._checked: tuple[Tensor, Tensor] | None = None
         self._final: tuple[Tensor, Score] | None = None
 
@@ -69,7 +68,10 @@ class Referee:
         self._replayer.close()
 
     def _affordable(self, asked: int | None, final: bool) -> int:
-        usual, limit = episode_count(self._environment, asked, final), self._arena.meter.limits
+        usual, limit = (
+            episode_count(self._environment, self._arena.team, asked, final),
+            self._arena.meter.limits,
+        )
         if asked or "seconds" not in limit or not self.baselines.episode_seconds:
             return usual
         share, least = (FINAL_SHARE, LEAST_FINAL) if final else (CURVE_SHARE, LEAST_CURVE)
@@ -77,18 +79,19 @@ class Referee:
             usual, max(least, int(share * limit["seconds"] / self.baselines.episode_seconds))
         )
 
-    def _curve_outcomes(self, weights: Tensor) -> Outcomes:
-        for known, outcomes in self._curve:
+    def _on_curve(self, weights: Tensor) -> tuple[Outcomes, Score]:
+        for known, outcomes, score in self._curve:
             if torch.equal(known, weights):
-                return outcomes
+                return outcomes, score
         outcomes = play_team(self._arena.engine, weights, self.curve_episodes, self._curve_seed)
+        score = Score.of_play(self._environment, outcomes)
         # A run weighs its incumbent against at most two older teams.
-        self._curve = [(weights.clone(), outcomes), *self._curve[:3]]
-        return outcomes
+        self._curve = [(weights.clone(), outcomes, score), *self._curve[:3]]
+        return outcomes, score
 
     def curve_score(self, weights: Tensor) -> Score:
         """Every point of a curve has the same episodes, so only a new team moves it."""
-        return Score.of(self._curve_outcomes(weights).returns)
+        return self._on_curve(weights)[1]
 
     def final_score(self, weights: Tensor) -> Score:
         if self._final is None or not torch.equal(self._final[0], weights):
@@ -97,12 +100,12 @@ class Referee:
 
     def _fresh_score(self, weights: Tensor, seed: int) -> Score:
         count = self._affordable(self._evaluation.final_episodes, final=True)
-        return Score.of(play_team(self._replayer, weights, count, seed).returns)
+        return Score.of_play(self._environment, play_team(self._replayer, weights, count, seed))
 
     def confirms(self, weights: Tensor, target: float) -> bool:
         """Whether a team that looks good enough on the curve clearly is, in other episodes."""
         seed = derive_seed(self._arena.seed, "target", self._arena.episodes)
-        mean, stderr, _ = self._fresh_score(weights, seed)
+        mean, stderr, *_ = self._fresh_score(weights, seed)
         return meets(mean - CLEAR * stderr, target) and meets(
             self.final_score(weights).mean, target
         )
@@ -116,9 +119,9 @@ class Referee:
         return max(finite, key=lambda pair: pair[1].mean)
 
     def _replay(self, weights: Tensor) -> Outcomes:
-        hosted = isinstance(self._environment, Hosted)
+        hosted = not self._environment.compiled
         count = HOSTED_REPLAYS if hosted else COMPILED_REPLAYS
-        if not (hosted and self._environment.deterministic):
+        if not (hosted and self._alike):
             count = min(count, self.curve_episodes)
         return play_team(self._replayer, weights, count, self._curve_seed)
 
@@ -128,43 +131,50 @@ class Referee:
             return
         game, replayed = self._environment, self._replay(weights)
         count = len(replayed.returns)
-        if isinstance(game, Game) and game.checked:
-            self._play_plainly(game, weights)
-        if game.deterministic:
+        if game.compiled and game.compiled.checked:
+            self._play_plainly(game.compiled, weights)
+        if self._alike:
             self._compare(replayed.returns.new_full((count,), believed), replayed.returns)
-        elif isinstance(game, Hosted):
+        elif not game.compiled:
             # The same code played both, so any difference is the environment's own.
-            claimed = self._curve_outcomes(weights)
+            claimed = self._on_curve(weights)[0]
             self.repeatable &= torch.allclose(
                 claimed.final_states[:count].cpu(), replayed.final_states
             )
             self.repeatable &= bool(_agree(claimed.returns[:count].cpu(), replayed.returns).all())
         else:
-            self._compare(self._curve_outcomes(weights).returns[:count].cpu(), replayed.returns)
+            self._compare(self._on_curve(weights)[0].returns[:count].cpu(), replayed.returns)
         self._checked = weights.clone(), replayed.returns
 
     def _play_plainly(self, game: Game, weights: Tensor) -> None:
         team = self._arena.team
         team.unpack(weights)
-        team.reset()
-        play_plainly(game, team.act, self._arena.episodes, PLAIN_STEPS)
+        generator, memory = torch.Generator().manual_seed(0), None
+
+        @torch.no_grad()
+        def player(observations: Tensor, masks: Tensor) -> Tensor:
+            nonlocal memory
+            actions, memory = team(observations, memory, masks, generator)
+            return actions
+
+        play_plainly(game, player, self._arena.episodes, PLAIN_STEPS)
 
     def _compare(self, believed: Tensor, replayed: Tensor) -> None:
         game, wrong = self._environment, (~_agree(believed, replayed)).nonzero()[:, 0]
-        real_valued = isinstance(game, Game) and state_dtype(game).is_floating_point
+        real_valued = game.compiled and game.compiled.real_valued
         # A card rounds otherwise than a CPU does, and a chaotic game can blow that up. On one
         # device the same befalls only a rare episode, through the last bit of an action.
         if real_valued and self._arena.device.type != "cpu":
             return
         if len(wrong) <= (len(believed) // 16 if real_valued else 0):
             return
-        if isinstance(game, Hosted):
+        if not game.compiled:
             cause = "the environment is random, so set env.deterministic=false"
         else:
             cause = (
                 "the rules keep something outside `state`, or read scratch space before writing it"
             )
-        if self._arena.team.architecture is None:
+        if not self._arena.team.built_in:
             cause += "; or else the policy module is random, or keeps state outside its memory"
         raise MismatchError(
             f"training gave its team a return of {believed[wrong[0]]:.8g}, and independent play "
@@ -178,7 +188,7 @@ class Referee:
             for name, before in self._saved.get("baselines", {}).items()
             if name in self.baselines.scores
         ]
-        if (before := self._saved.get("team")) is None and self._environment.deterministic:
+        if (before := self._saved.get("team")) is None and self._alike:
             before = believed
         if before is not None:
             pairs.append(("its team", before, float(self._replay(weights).returns.mean())))

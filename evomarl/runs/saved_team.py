@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evomarl.errors import EvomarlError, StoredFileError
-from evomarl.policies import Team, make_team
+from evomarl.policies import Acting, Team, make_team
 from evomarl.policies.encoder import Encoder
 from evomarl.runs.folder import POLICY, RunFolder
 from evomarl.runs.trust import require_trust
@@ -19,6 +19,7 @@ def describe_team(team: Team, policy: Mapping[str, Any]) -> dict[str, Any]:
     ]
     return {
         "policy": dict(policy),
+        "acting": dataclasses.asdict(team.acting),
         "agents": agents,
         "encoders": [encoder.describe() for encoder in team.encoders],
         "networks": {
@@ -32,16 +33,26 @@ def rebuild_team(stored: Mapping[str, Any]) -> Team:
         AgentSpace(**{**agent, "parts": tuple(Part(*part) for part in agent["parts"])})
         for agent in stored["agents"]
     )
-    team = make_team(agents, stored["policy"], encoders=[Encoder(**e) for e in stored["encoders"]])
+    team = make_team(
+        agents,
+        stored["policy"],
+        encoders=[Encoder(**e) for e in stored["encoders"]],
+        acting=Acting(**stored["acting"]),
+    )
     team.networks.load_state_dict(stored["networks"])
     return team
 
 
 def load_team(folder: RunFolder, trust: bool) -> Team:
+    return read_team(folder, trust)[0]
+
+
+def read_team(folder: RunFolder, trust: bool) -> tuple[Team, dict[str, Any]]:
+    """A folder's team, and the `policy` group that it was built from."""
     stored, path = folder.read_tensors(POLICY), folder.path / POLICY
     try:
         require_trust({"policy": dict(stored["policy"])}, path, trust)
-        return rebuild_team(stored)
+        return rebuild_team(stored), dict(stored["policy"])
     except StoredFileError:
         raise
     except (EvomarlError, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -8,19 +8,21 @@ import torch
 from pydantic import Field
 
 from evomarl.algorithm import AlgorithmSettings
-from evomarl.envs import Environment, Game
+from evomarl.envs import Environment
 from evomarl.envs.stepping.trial import try_out
 from evomarl.errors import SettingError
 from evomarl.kernels.machine import CPU, available_threads, pick_device
 from evomarl.policies import Team, make_team
+from evomarl.policies.assembly import AUTOMATIC, decided
 from evomarl.rollout import Engine, make_engine
 from evomarl.rollout.fused import MOST_CARD_TABLES, table_bytes
 from evomarl.rollout.stepped import SteppedEngine
+from evomarl.runs.baselines import random_player
 from evomarl.runs.budget import Budget
 from evomarl.runs.configs import GROUPS, built_in_targets
 from evomarl.runs.folder import RunFolder
-from evomarl.runs.saved_team import load_team
-from evomarl.settings import Count, Positive, Repeats, Settings, Whole, build, checking
+from evomarl.runs.saved_team import read_team
+from evomarl.settings import Count, Positive, Probability, Repeats, Settings, Whole, build, checking
 
 
 class Evaluation(Settings):
@@ -35,6 +37,9 @@ class Ray(Settings):
 class RunSettings(Settings):
     """The settings outside the config groups. conf/config.yaml explains them."""
 
+    acting: Literal["auto", "greedy", "sample"]
+    leniency: Literal["auto"] | Probability
+    assist: bool
     seed: Annotated[Whole, Field(lt=2**63)]
     device: str
     engine: Literal["auto", "batched"]
@@ -72,15 +77,15 @@ def make_environment(node: Mapping[str, Any]) -> Environment:
     environment = build("env", node)
     if not isinstance(environment, Environment):
         raise SettingError(f"env._target_={node['_target_']}: should return an evomarl.envs.Game")
-    if isinstance(environment, Game) and node["_target_"] not in built_in_targets():
-        try_out(environment)
+    if environment.compiled and node["_target_"] not in built_in_targets():
+        try_out(environment.compiled, random_player(environment))
     for index, agent in enumerate(environment.agents):
-        actions = range(agent.first_action, agent.first_action + agent.outputs)
-        if not agent.continuous and environment.idle_action not in (None, *actions):
-            raise SettingError(
-                f"env.idle_action={environment.idle_action}: agent {index} has the actions "
-                f"{actions[0]} to {actions[-1]}"
-            )
+        for first, size in zip(agent.first_actions, agent.heads, strict=True):
+            if environment.idle_action not in (None, *range(first, first + size)):
+                raise SettingError(
+                    f"env.idle_action={environment.idle_action}: agent {index} has the actions "
+                    f"{first} to {first + size - 1}"
+                )
     return environment
 
 
@@ -92,8 +97,8 @@ def make_recipe(node: Mapping[str, Any]) -> AlgorithmSettings:
 
 
 def require_fit(team: Team, environment: Environment, source: object) -> None:
-    def shapes(agents: Any) -> list[tuple[int, int, bool]]:
-        return [(agent.inputs, agent.outputs, agent.continuous) for agent in agents]
+    def shapes(agents: Any) -> list[tuple[int, int, tuple[int, ...]]]:
+        return [(agent.inputs, agent.outputs, agent.heads) for agent in agents]
 
     if shapes(team.agents) != shapes(environment.agents):
         have, need = ([shape[:2] for shape in shapes(x.agents)] for x in (team, environment))
@@ -109,17 +114,19 @@ def _layout(team: Team) -> Any:
 
 def initial_team(
     source: RunFolder, trust: bool, environment: Environment, policy: Mapping[str, Any]
-) -> Team:
-    """A folder's team, for a run in this environment and with this `policy` group."""
-    start = load_team(source, trust)
+) -> tuple[Team, dict[str, Any]]:
+    """A folder's team for a run in this environment, and `policy` with its `auto`s as they were."""
+    start, saved = read_team(source, trust)
     require_fit(start, environment, f"init={source.path}")
-    team = make_team(environment.agents, policy, encoders=list(start.encoders))
+    policy = decided(policy, **{name: bool(saved.get(name)) for name in AUTOMATIC})
+    policy["numbered"] = saved.get("numbered", True)
+    team = make_team(environment.agents, policy, 0, list(start.encoders), start.acting)
     if _layout(team) != _layout(start):
         raise SettingError(
             f"init={source.path}: its team has other networks than policy; leave policy out"
         )
     team.networks.load_state_dict(start.networks.state_dict())
-    return team
+    return team, policy
 
 
 def choose_device(
@@ -128,10 +135,10 @@ def choose_device(
     """`auto` takes a card only for a job that can run there, and should be faster there."""
     if settings.device == "auto":
         suits = (
-            isinstance(environment, Game)
+            (game := environment.compiled)
             and not settings.workers
             and recipe.gains_from_a_card(environment, team, settings.threads or available_threads())
-            and table_bytes(environment) <= MOST_CARD_TABLES
+            and table_bytes(game) <= MOST_CARD_TABLES
         )
         if not suits:
             return CPU

@@ -22,6 +22,10 @@ def describe_return(result: Mapping[str, Any]) -> str:
     return text
 
 
+def describe_figures(figures: Mapping[str, float]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {figure(value)}" for name, value in figures.items())
+
+
 def describe_baselines(baselines: Mapping[str, float]) -> str:
     known = {name: value for name, value in baselines.items() if math.isfinite(value)}
     return ", ".join(f"{BASELINE_NAMES[name]} {figure(value)}" for name, value in known.items())

@@ -34,6 +34,11 @@ CASES = [
     *(f"{PLAY} policy={policy} {TINY_NET}" for policy in presets("policy") if policy != "linear"),
     *(f"algo={algo} {ALGORITHMS[algo]}" for algo in presets("algo")),
     f"{PLAY} env=checkers engine=batched",
+    f"{PLAY} env=predator_prey5x5 assist=true",
+    f"{PLAY} env=predator_prey5x5 assist=true engine=batched",
+    f"{PLAY} assist=true acting=sample env=custom env._target_=tests.samples.workshop",
+    f"algo=vdn {TINY_Q} {TINY_NET} env=custom +env.harbours=2 "
+    "env._target_=examples.lighthouse.lighthouse",
     f"{PLAY} env=checkers encoder=pca encoder.episodes=4",
     f"{PLAY} env=checkers encoder=varying encoder.episodes=4",
     "algo.popsize=7 algo.crossover=exponential algo.differences=2 algo.correction=cotn",
@@ -44,9 +49,8 @@ CASES = [
 def run_case(overrides, steps=2):
     """The tensors in an algorithm's state after a few steps."""
     with contextlib.ExitStack() as stack:
-        experiment = Experiment(
-            config(f"device=cpu env.max_steps=6 budget.episodes=80 {overrides}"), stack
-        )
+        short = "" if "env=custom" in overrides else "env.max_steps=6"
+        experiment = Experiment(config(f"device=cpu {short} budget.episodes=80 {overrides}"), stack)
         for _ in range(steps):
             experiment.step()
         state = [

@@ -2,11 +2,19 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from evomarl.envs.game import RUNNING, Game
-from evomarl.envs.stepping.driver import LANDMARK_NOTES, LANDMARKS, TOTALS, make_driver, state_dtype
+from evomarl.envs.stepping.driver import (
+    LANDMARK_NOTES,
+    LANDMARKS,
+    TOTALS,
+    action_dtype,
+    make_driver,
+    state_dtype,
+)
 from evomarl.kernels import Kernel, thread
 from evomarl.kernels.primitives import Array
 
@@ -16,6 +24,8 @@ class EpisodeBatch(ABC):
 
     observations: Tensor  # [episodes, agents, most inputs], float32
     masks: Tensor | None = None  # [episodes, agents, most outputs], True where allowed
+    alive: Tensor  # [episodes, agents], False once an agent has left
+    global_states: Tensor | None = None  # [episodes, global inputs], float32
     rewards: Tensor  # [episodes, agents], of the last step
     totals: Tensor  # [episodes, TOTALS], the team's return and earnings so far, in reward units
     steps: Tensor  # [episodes]
@@ -32,9 +42,17 @@ class EpisodeBatch(ABC):
     def step(self, actions: Tensor) -> None:
         """Play one step of each episode. `actions` is [episodes, the team's action width]."""
 
-    @abstractmethod
     def keep(self, rows: Tensor) -> None:
         """Go on with these rows only. Ended episodes must be dropped before the next step."""
+        self.observations = self.observations[rows]
+        self.masks = None if self.masks is None else self.masks[rows]
+        self.alive = self.alive[rows]
+        self.global_states = None if self.global_states is None else self.global_states[rows]
+        self.rewards = self.rewards[rows]
+        self.totals = self.totals[rows]
+        self.steps = self.steps[rows]
+        self.endings = self.endings[rows]
+        self.states = self.states[rows]
 
     def close(self) -> None:  # noqa: B027 (only some batches hold anything)
         """Release hosted environments."""
@@ -45,51 +63,72 @@ class GameBatch(EpisodeBatch):
 
     def __init__(self, game: Game, device: torch.device, skip_cycles: bool = False) -> None:
         self.game, self.device = game, device
-        self._action_dtype = torch.float64 if game.agents[0].continuous else torch.int64
+        self._action_dtype = torch.float64 if action_dtype(game) is np.float64 else torch.int64
         self._kernel = _step_kernel(game, skip_cycles)
+        # These stand in for what a game lacks. The kernel never touches them.
+        self._no_masks = torch.ones(1, 1, 1, dtype=torch.bool, device=device)
+        self._no_global_states = torch.zeros(1, 1, device=device)
 
     def reset(self, seed: int, episodes: Tensor) -> None:
-        game, count = self.game, len(episodes)
+        game, agents = self.game, self.game.agents
 
         def zeros(*shape: int, dtype: torch.dtype = torch.float64) -> Tensor:
-            return torch.zeros(count, *shape, dtype=dtype, device=self.device)
+            return torch.zeros(len(episodes), *shape, dtype=dtype, device=self.device)
 
         self._seed, self._episodes = seed, episodes.contiguous()
-        self.observations = zeros(len(game.agents), game.agents[0].inputs, dtype=torch.float32)
+        self.observations = zeros(len(agents), max(a.inputs for a in agents), dtype=torch.float32)
+        if game.legal:
+            self.masks = zeros(len(agents), max(a.outputs for a in agents), dtype=torch.bool)
+        if game.global_inputs:
+            self.global_states = zeros(game.global_inputs, dtype=torch.float32)
+        self.alive = zeros(len(agents), dtype=torch.bool)
         self.states = zeros(game.state_size, dtype=state_dtype(game))
+        self.rewards = zeros(len(agents))
+        self.totals = zeros(TOTALS)
+        self.steps = zeros(dtype=torch.int64)
+        self.endings = zeros(dtype=torch.int64)
         self._landmarks = zeros(LANDMARKS * game.state_size, dtype=state_dtype(game))
-        self.rewards, self.totals, self._notes = (
-            zeros(len(game.agents)),
-            zeros(TOTALS),
-            zeros(LANDMARK_NOTES),
-        )
-        self.steps, self.endings = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
+        self._notes = zeros(LANDMARK_NOTES)
         self._launch(zeros(1, dtype=self._action_dtype), starting=True)
 
     def step(self, actions: Tensor) -> None:
         self._launch(actions.to(self._action_dtype).contiguous(), starting=False)
 
     def keep(self, rows: Tensor) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, Tensor):
-                setattr(self, name, value.index_select(0, rows))
+        super().keep(rows)
+        self._episodes = self._episodes[rows]
+        self._landmarks = self._landmarks[rows]
+        self._notes = self._notes[rows]
 
     def _launch(self, actions: Tensor, starting: bool) -> None:
-        count = len(self.states)
+        lacks_global_states = self.global_states is None
         self._kernel(
-            count,
-            *(self.states, actions, self.observations.view(count, -1), self.rewards, self.totals),
-            *(self.steps, self.endings, self._landmarks, self._notes, self._episodes),
-            self._seed,
-            starting,
-            self.shows_endings,
+            len(self.states),
+            states=self.states,
+            actions=actions,
+            observations=self.observations,
+            masks=self._no_masks if self.masks is None else self.masks,
+            living=self.alive,
+            global_states=self._no_global_states if lacks_global_states else self.global_states,
+            rewards=self.rewards,
+            totals=self.totals,
+            steps=self.steps,
+            endings=self.endings,
+            landmarks=self._landmarks,
+            notes=self._notes,
+            episodes=self._episodes,
+            seed=self._seed,
+            starting=starting,
+            shows_endings=self.shows_endings,
         )
 
 
 def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
-    start, look, advance, skip = make_driver(game, skip_cycles)
-    agents, inputs = len(game.agents), game.agents[0].inputs
+    start, look, advance, skip, allow, alive, survey = make_driver(game, skip_cycles)
+    agents, inputs = len(game.agents), max(agent.inputs for agent in game.agents)
     size, state_type = game.state_size, game.state_dtype
+    masked, global_inputs = game.legal is not None, game.global_inputs
+    outputs = np.array([agent.outputs for agent in game.agents])
 
     def step_episode(
         i: int,
@@ -97,6 +136,9 @@ def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
         states: Array,
         actions: Array,
         observations: Array,
+        masks: Array,
+        living: Array,
+        global_states: Array,
         rewards: Array,
         totals: Array,
         steps: Array,
@@ -109,7 +151,7 @@ def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
         shows_endings: bool,
     ) -> None:
         # The rules work on a copy, so that a step which fails can be run again to name the fault.
-        state, seen, step = thread.local.array(size, state_type), observations[i], steps[i]
+        state, step = thread.local.array(size, state_type), steps[i]
         for k in range(size):
             state[k] = states[i, k]
         if starting:
@@ -119,11 +161,19 @@ def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
             step += 1
         if endings[i] == RUNNING:
             step = skip(state, landmarks[i], notes[i], step, totals[i])
-        for k in range(agents * inputs):
-            seen[k] = 0
-        if endings[i] == RUNNING or shows_endings:
-            for agent in range(agents):
-                look(state, agent, step, seen, seen, agent * inputs)
+        shown = endings[i] == RUNNING or shows_endings
+        for agent in range(agents):
+            seen, living[i, agent] = observations[i, agent], alive(state, agent)
+            for k in range(inputs):
+                seen[k] = 0
+            if shown:
+                look(state, agent, step, seen, seen, 0)
+                if masked:
+                    allow(state, agent, masks[i, agent, : outputs[agent]])
+        if global_inputs and shown:
+            for k in range(global_inputs):
+                global_states[i, k] = 0
+            survey(state, global_states[i])
         for k in range(size):
             states[i, k] = state[k]
         steps[i] = step

@@ -1,7 +1,7 @@
 """What every driver adds to a game's rules: seeding, the clock, step counts and skipped cycles."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,16 +30,28 @@ class Driver(NamedTuple):
       rewards to the totals, and returns how the episode stands.
     - `skip(state, landmarks, notes, steps, totals)` is called before each step. It adds all the
       whole cycles that fit, always leaving a step to play, and returns the step after them.
+    - `allow(state, agent, mask)` fills in which of an agent's options are legal.
+    - `alive(state, agent)` says whether an agent is still in the game.
+    - `survey(state, target)` adds the global state to a vector.
+
+    Here a state is a row of words. The rules get it by its fields' names.
     """
 
     start: Function
     look: Function
     advance: Function
     skip: Function
+    allow: Function
+    alive: Function
+    survey: Function
 
 
 def state_dtype(game: Game) -> torch.dtype:
     return torch.from_numpy(np.empty(0, game.state_dtype)).dtype
+
+
+def action_dtype(game: Game) -> type:
+    return np.float64 if any(agent.continuous for agent in game.agents) else np.int64
 
 
 def can_skip_cycles(game: Game) -> bool:
@@ -51,12 +63,10 @@ def _no_skip(state: Array, landmarks: Array, notes: Array, steps: int, totals: A
     return steps
 
 
-def _with_checked_inputs(observe: Function, inputs: int) -> Function:
-    outside = f"emit takes the inputs 0 to {inputs - 1}, and was given an index outside them"
-
+def _with_checked_inputs(observe: Function) -> Function:
     def checked_emit(view: Array, index: int, value: float) -> None:
-        if index < 0 or index >= inputs:
-            raise IndexError(outside)
+        if index < 0 or index >= view[4]:
+            raise IndexError("emit was given an index outside the inputs")
         if not math.isfinite(np.float32(value)):
             raise ValueError("emit was given a value that is not finite")
         emit(view, index, value)
@@ -64,15 +74,34 @@ def _with_checked_inputs(observe: Function, inputs: int) -> Function:
     return bind(observe, {id(emit): checked_emit})
 
 
+def _nothing(state: Array, agent: Any = None, mask: Array = None) -> None:
+    """Stands for a rule that a game leaves out."""
+
+
 def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
-    reset, observe, step = game.reset, game.observe, game.step
+    """`skip_cycles` holds only where the game allows it."""
+    reset, observe, step, finished = game.reset, game.observe, game.step, game.finished
+    legal, observe_globally = game.legal or _nothing, game.observe_globally or _nothing
+    named, global_inputs = game.named, game.global_inputs
     size, max_steps, agents = game.state_size, game.max_steps, len(game.agents)
     full, random = game.full_observable, not game.deterministic
-    own_inputs = game.agents[0].inputs // (agents if full else 1)
+    part_inputs = game.agents[0].inputs // (agents if full else 1)
+    widths = np.array([part_inputs if full else agent.inputs for agent in game.agents])
     has_clock, clock = game.clock_input is not None, game.clock_input or 0
     forbid_draws = game.checked and game.deterministic
     if game.checked:
-        observe = _with_checked_inputs(observe, own_inputs)
+        observe, observe_globally = map(_with_checked_inputs, (observe, observe_globally))
+
+    def allow(state: Array, agent: int, mask: Array) -> None:
+        for k in range(len(mask)):
+            mask[k] = True
+        legal(named(state), agent, mask)
+
+    def alive(state: Array, agent: int) -> bool:
+        return not finished(named(state), agent)
+
+    def survey(state: Array, target: Array) -> None:
+        observe_globally(named(state), (target, target, 0, 0, global_inputs))
 
     def start(state: Array, seed: int, episode: int) -> None:
         rng = thread.local.array(1, np.uint64)
@@ -80,14 +109,14 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
         for k in range(size):
             state[k] = 0
         untouched = rng[0]
-        reset(state, rng)
+        reset(named(state), rng)
         if forbid_draws and rng[0] != untouched:
             raise ValueError(_DRAWS)
 
     def look(state: Array, agent: int, steps: int, target: Array, weights: Array, at: int) -> None:
         for part in range(agents if full else 1):
-            view = (target, weights, at, part * own_inputs)
-            observe(state, part if full else agent, view)
+            view = (target, weights, at, part * part_inputs, widths[agent])
+            observe(named(state), part if full else agent, view)
             if has_clock:
                 emit(view, clock, steps / max_steps)
 
@@ -108,7 +137,7 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
             rng[0] = 0
         for agent in range(agents):
             rewards[agent] = 0.0
-        over = step(state, actions, rewards, rng)
+        over = step(named(state), actions, rewards, rng)
         if forbid_draws and rng[0] != 0:
             raise ValueError(_DRAWS)
         reward = earned = 0.0
@@ -149,4 +178,5 @@ def make_driver(game: Game, skip_cycles: bool = False) -> Driver:
             remember(state, landmarks, notes, 2, steps, totals)
         return steps
 
-    return Driver(start, look, advance, skip if skip_cycles else _no_skip)
+    skipping = skip_cycles and can_skip_cycles(game)
+    return Driver(start, look, advance, skip if skipping else _no_skip, allow, alive, survey)

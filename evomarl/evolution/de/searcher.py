@@ -3,7 +3,6 @@
 docs/algorithms.md lists where it follows the original papers and not the modde package.
 """
 
-import math
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from evomarl.evolution.de.modules import Modules
 from evomarl.evolution.de.sampling import first_candidates
 from evomarl.evolution.de.selection import copy_rows, decide
 from evomarl.evolution.de.variation import Variation
+from evomarl.evolution.plateau import Plateau
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import (
     MOST_NOMINEES,
@@ -31,9 +31,6 @@ from evomarl.kernels import Kernel
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.settings import Positive, checking, resolve_size
-
-#: Looking for a stall waits for the device, so it is done only once in this many generations.
-STALL_CHECK_EVERY = 10
 
 
 class DESettings(Modules, SearchSettings):
@@ -62,7 +59,7 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
     evaluations. `init` is a solution to put in the first population.
     """
 
-    saved = ("_control", "_archive", "_fresh", "_record", "_flat", "restarts", "evaluations")
+    saved = ("_control", "_archive", "_fresh", "_plateau", "restarts", "evaluations")
 
     evaluations: int
     _members: Tensor
@@ -96,7 +93,7 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
             modules, problem.dtype, modules.correction if self._bounded else "none"
         )
         self._decide, self._copy = Kernel(decide), Kernel(copy_rows, rows=True)
-        self._fresh, self._record, self._flat = True, -math.inf, 0
+        self._fresh, self._plateau = True, Plateau()
         self.restarts = self.evaluations = 0
         SinglePopulationAlgorithmMixin.__init__(self)
 
@@ -185,22 +182,23 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         self.evaluations += self._size
         self._control = Control(self.modules, self._size, self.problem.device)
         self._archive.start(self._members[: self._size if self.modules.archive == "modde" else 0])
-        self._fresh, self._record, self._flat = False, -math.inf, 0
+        self._fresh, self._plateau = False, Plateau()
 
     def _make_trials(self, rates: Tensor, progress: float) -> None:
         ranking = self._order(self._fitness()) if self.modules.ranked else self._rows
         pull = reference_weight(progress) if self.modules.weighted_F else 1.0
         self._vary(
-            *(self._trial_values, self._members, self._archive.rows, self._archive.count),
-            *(
-                ranking,
-                rates,
-                self._bounds,
-                pull,
-                float(self.modules.dither),
-                self._seed,
-                self._steps_count,
-            ),
+            trials=self._trial_values,
+            members=self._members,
+            archive=self._archive.rows,
+            archived=self._archive.count,
+            ranking=ranking,
+            rates=rates,
+            bounds=self._bounds,
+            pull=pull,
+            dither=float(self.modules.dither),
+            seed=self._seed,
+            generation=self._steps_count,
         )
 
     def _select(self, rates: Tensor) -> None:
@@ -257,15 +255,13 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
 
     def _watch_for_stall(self) -> None:
         modules = self.modules
-        self._flat += 1
-        if self._steps_count % STALL_CHECK_EVERY:
+        if not self._plateau.due(self._steps_count):
             return
         reason = None
-        if modules.patience and not self._noisy:  # A noisy best score cannot show a plateau.
-            if (best := float(self._fitness().max())) > self._record:
-                self._record, self._flat = best, 0
-            elif self._flat >= modules.patience:
-                reason = f"no gain in {self._flat} generations"
+        # A noisy best score cannot show a plateau.
+        patience = None if self._noisy else modules.patience
+        if patience and self._plateau.outlasts(patience, self._fitness()):
+            reason = f"no gain in {self._plateau.length} generations"
         if modules.min_diversity and diversity(self._members) < modules.min_diversity:
             reason = f"diversity fell below {modules.min_diversity}"
         if reason and modules.on_stall == "stop":

@@ -145,14 +145,14 @@ class Variation:
         else:
             self._stages = [build(True, True, fix)]
 
-    def __call__(self, trials: Tensor, members: Tensor, *rest: object) -> None:
+    def __call__(self, trials: Tensor, members: Tensor, **rest: object) -> None:
         size = members.shape[0]
-        self._stages[0](size, trials, members, *rest)
+        self._stages[0](size, trials, members, **rest)
         if len(self._stages) > 1:
             # Cross over along the population's principal axes (Guo and Yang 2015).
             _, axes = torch.linalg.eigh(torch.atleast_2d(members.double().T.cov()))
             axes = axes.to(members.dtype)
             rotated = trials @ axes
-            self._stages[1](size, rotated, members @ axes, *rest)
+            self._stages[1](size, rotated, members @ axes, **rest)
             torch.matmul(rotated, axes.T, out=trials)
-            self._stages[2](size, trials, members, *rest)
+            self._stages[2](size, trials, members, **rest)

@@ -122,7 +122,7 @@ class Race(Noise):
         self.bound, self.delta, self.max_episodes, self.share = bound, delta, max_episodes, share
 
     def check(self, environment: Any) -> None:
-        if not environment.deterministic and environment.return_range is None:
+        if environment.return_range is None:
             raise SettingError(NEEDS_RANGE)
 
     def judge(self, contest: Contest) -> Verdict:

@@ -1,0 +1,2 @@
+name: auto
+_target_: evomarl.learning.encoding.Auto

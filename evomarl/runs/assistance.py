@@ -1,0 +1,55 @@
+"""What each `auto` means, from a game's properties. `assist=false` makes every one the plainest."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from evomarl.algorithm import AlgorithmSettings, Schedule
+from evomarl.envs import Environment
+from evomarl.errors import SettingError
+from evomarl.policies import GREEDY, Acting
+from evomarl.policies.assembly import decided
+from evomarl.runs.setup import RunSettings
+
+#: The share of a run over which `leniency=auto` phases penalties in.
+AUTO_LENIENCY = 0.5
+#: Penalties always count for this much, so that they still break ties.
+LEAST_BLAME = 0.01
+
+
+def _helped(settings: RunSettings, environment: Environment) -> bool:
+    """A deterministic game is best served by exact scores and skipped cycles."""
+    return settings.assist and not environment.deterministic
+
+
+def choose_acting(
+    settings: RunSettings, environment: Environment, recipe: AlgorithmSettings
+) -> Acting:
+    if settings.acting == "sample":
+        return Acting.sampling(environment.agents)
+    if settings.acting == "auto" and _helped(settings, environment) and recipe.learns_odds:
+        # Agents without memory deadlock unless they can toss a coin. Noise on a real only hurts.
+        return Acting(softmax=any(agent.heads for agent in environment.agents))
+    return GREEDY
+
+
+def choose_policy(
+    settings: RunSettings, environment: Environment, policy: Mapping[str, Any], scaled: bool
+) -> dict[str, Any]:
+    """Centred inputs need a bias, since they no longer hold a constant."""
+    helped = _helped(settings, environment)
+    return decided(policy, shared=helped, bias=helped or (scaled and settings.assist))
+
+
+def choose_blame(
+    settings: RunSettings, environment: Environment, recipe: AlgorithmSettings, progress: Schedule
+) -> Callable[[], float] | None:
+    """The share of each penalty that training counts, as the run goes on. None is always all."""
+    share = settings.leniency
+    if share == "auto":
+        # A saved team has found what pays already, and so has any team in a game that never pays.
+        pays = environment.return_range is None or environment.return_range[1] > 0
+        suits = recipe.takes_leniency and pays and settings.init is None
+        share = AUTO_LENIENCY if suits and _helped(settings, environment) else 0
+    if share and not recipe.takes_leniency:
+        raise SettingError("leniency would have no effect: this algorithm goes by true returns")
+    return (lambda: min(max(progress() / share, LEAST_BLAME), 1.0)) if share else None
