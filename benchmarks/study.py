@@ -1,12 +1,13 @@
 """`make study NAME=...`: run or resume the study in conf/experiment/NAME.yaml, and tabulate it.
 
-A study is a set of named grids. Each has `sweep`, the overrides as typed after `-m`, and may have:
+A study is a set of named grids. With `plain`, all its runs have `assist=false`, as the papers' do.
+Each grid has `sweep`, the overrides as typed after `-m`, and may have:
 
 - `full`: overrides that `--full` applies on top, for a budget that is shortened by default
 - `variants`: run the sweep once with each of these lines of overrides on top
 - `threshold`: the return that counts as a success
 - `prototype`: [successes, runs] to compare with by Fisher's exact test
-- `real_episodes`: play the first seed's team this often in the real ma-gym
+- `real_episodes`: play the best seed's team this often in the real ma-gym
 - `at`: also give the return after these numbers of episodes
 """
 
@@ -39,6 +40,7 @@ def plan(study, full):
         jobs[name] = {}
         for variant in grid.get("variants", [""]):
             words = f"{grid['sweep']} {variant} {grid.get('full', '') * full}".split()
+            words += ["assist=false"] * study.get("plain", False)
             last = list({word.partition("=")[0]: word for word in words}.values())
             jobs[name] |= {f"{name}/{','.join(job)}": job for job in planning.expand(last)}
     return jobs
@@ -74,19 +76,23 @@ def notes(grid, runs):
         real = evaluate(open_run(best.folder, False), grid["real_episodes"], 1, real=True)
         ours = f"{best.value:.2f} +/- {best.result.get('return_stderr', 0):.2f}"
         yield f"best team {ours}, in ma-gym {real.mean:.2f} +/- {real.stderr:.2f}"
+    for name in runs[0].result["figures"]:
+        yield f"{name} {np.mean([run.result['figures'][name] for run in runs]):.2f}"
     means, errors = (runs[0].result[name] for name in ("baselines", "baselines_stderr"))
     yield ", ".join(f"{name} {mean:.2f} +/- {errors[name]:.2f}" for name, mean in means.items())
 
 
 def tabulate(study, runs):
-    yield "| grid | group | runs | return (95% interval) | least, median, most | episodes | notes |"
+    yield "| grid | group | runs | return (95% interval) | least, mean, most | episodes | notes |"
     yield "| --- " * 7 + "|"
     for name, grid in study["grids"].items():
         for group, own in group_by(runs[name], differing(runs[name])).items():
             values = [run.value for run in own]
             form = "{:.2f} ({:.2f} to {:.2f})" if len(own) > 1 else "{:.2f}"
             middle = form.format(*estimate(values))
-            spread = ", ".join(f"{value:.2f}" for value in np.percentile(values, [0, 50, 100]))
+            spread = ", ".join(
+                f"{value:.2f}" for value in (min(values), np.mean(values), max(values))
+            )
             episodes = np.median([run.result["episodes"] for run in own])
             yield (
                 f"| {name} | {group} | {len(own)} | {middle} | {spread} | {episodes:,.0f} | "

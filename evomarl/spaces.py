@@ -138,6 +138,11 @@ def action_mask(observation: Any, info: Any = None) -> Any:
     """
     for source in (observation, info):
         if isinstance(source, dict) and MASK_KEY in source:
-            mask = source[MASK_KEY]
-            return np.hstack(mask) if isinstance(mask, tuple) else mask
+            return _flat_mask(source[MASK_KEY])
     return None
+
+
+def _flat_mask(mask: Any) -> Any:
+    if not isinstance(mask, tuple):
+        return mask
+    return np.hstack([_flat_mask(part) for part in mask if part is not None])

@@ -120,6 +120,13 @@ def short_corridor():
     return dataclasses.replace(lottery(), step=step, max_steps=200, deterministic=True)
 
 
+def far_corridor():
+    def observe(state, agent, view):
+        emit(view, 0, 100 * state[0])
+
+    return dataclasses.replace(short_corridor(), observe=observe)
+
+
 def recall():
     """A cue shows at the first step, and must be repeated at the fourth."""
 

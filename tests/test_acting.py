@@ -167,17 +167,25 @@ def test_like_agents_share_a_network_and_are_told_apart():
 
 
 def test_a_deterministic_games_large_inputs_are_scaled():
-    assert started("env=swimmer env.start_noise=0").arena.team.encoders[0].scaled
+    assert started(f"{SAMPLE}far_corridor").arena.team.encoders[0].scaled
 
 
-@pytest.mark.parametrize("algo", ["cmaes", "pgpe", "vdn algo.epsilon_share=0.8 algo.warm_up=100"])
-def test_leniency_finds_the_stag_and_scores_stay_true(train, algo):
-    budget = 3000 if "vdn" in algo else 30_000
-    settings = f"{SAMPLE}stag_hunt algo={algo} policy=linear budget.episodes={budget}"
-    lenient, strict = train(settings), train(f"{settings} leniency=0")
-    assert strict["return"] < 5.01 and lenient["return"] > 10.5
-    first = RunFolder(lenient["run_dir"]).read_progress()[0]
-    assert "vdn" in algo or first["mean_return"] > 0
+def test_leniency_gets_evolution_past_standing_still(train):
+    settings = "env=predator_prey5x5 algo=cmaes budget.episodes=300000"
+    assert train(f"{settings} leniency=0")["return"] < 0 < 3 < train(settings)["return"]
+
+
+def test_a_learners_targets_count_penalties_by_the_same_schedule():
+    experiment = started(
+        f"{SAMPLE}stag_hunt algo=vdn algo.chunk=1 encoder=none budget.episodes=1000"
+    )
+    learner = experiment.algorithm
+    for _ in range(25):
+        learner.step()
+    (chunks,) = learner.replay.sample(1, 300, 1, torch.Generator().manual_seed(0))
+    goals = learner.goals(chunks, torch.zeros(2, 2, 300, 3))[0][chunks.real.bool()]
+    # A fifth of the budget is spent, of the half over which penalties are phased in.
+    assert goals.unique().tolist() == pytest.approx([-30 * 0.4, 0, 5, 11])
 
 
 def test_curves_and_picking_go_by_the_true_return():

@@ -39,15 +39,15 @@ def vary(members, *, archived=None, generation=0, pull=1.0, bound=1e9, **setting
     variation(
         trials,
         members,
-        archive,
-        torch.tensor([len(archive)]),
-        ranking,
-        rates,
-        bounds,
-        pull,
-        float(chosen.dither),
-        1,
-        generation,
+        archive=archive,
+        archived=torch.tensor([len(archive)]),
+        ranking=ranking,
+        rates=rates,
+        bounds=bounds,
+        pull=pull,
+        dither=float(chosen.dither),
+        seed=1,
+        generation=generation,
     )
     return trials
 

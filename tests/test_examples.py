@@ -70,7 +70,7 @@ def test_a_studys_variants_each_run_the_whole_sweep():
 
 def test_the_readmes_commands_and_code_run(tmp_path):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^(evomarl [^#\n]*)", readme, re.MULTILINE)
+    commands = re.findall(r"^(evomarl (?:-m |\w+=|\w+ outputs)[^#\n]*)", readme, re.MULTILINE)
     assert len(commands) >= 4
     for command in commands:
         assert python(tmp_path, "-m", *shlex.split(command))

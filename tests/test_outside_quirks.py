@@ -56,7 +56,7 @@ def test_a_run_says_when_its_seed_does_not_fix_it(train, command):
 
 
 def test_an_episode_ends_when_its_agents_are_flagged(train):
-    assert train(f"env=pettingzoo env.id=tests.mistakes {SMALL}")["return"] == 12
+    assert train(f"env=pettingzoo env.id=tests.mistakes acting=greedy {SMALL}")["return"] == 12
 
 
 def test_the_idle_action_is_the_environments_own_number(train):

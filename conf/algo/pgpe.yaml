@@ -5,6 +5,6 @@ algo:
   _target_: evomarl.evolution.gaussian.GaussianSettings
   method: pgpe
   popsize: 100
-  sigma: null  # 1, or with init a step size that stays near that team
+  sigma: null  # 1, or 0.5 for a team that samples; with init, one that stays near that team
   center_learning_rate: 0.5
   stdev_learning_rate: 0.1

@@ -1,5 +1,6 @@
 # Ways to cope with many weights, against the defaults. Each run has one core. About 13 minutes.
 jobs: 2
+plain: true
 grids:
   checkers:
     sweep: >
@@ -9,7 +10,7 @@ grids:
     variants: &variants
       - encoder=none,varying,pca,vae
       - encoder=vae encoder.predict=true
-      - policy.shared=true
+      - policy.shared=true policy.numbered=false
       - algo=de algo.popsize=5d
   type_b:
     sweep: >

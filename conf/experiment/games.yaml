@@ -1,10 +1,9 @@
-# A minute of DE on each random game, on one core, checked in the real ma-gym. About 7 minutes.
+# A minute of CMA-ES on each of ma-gym's random games, on one core, and its best team in the real
+# ma-gym. The bars are 5, 22, -47, -25, -80 and -8.5, for the mean of the seeds. About 12 minutes.
 jobs: 2
 grids:
-  ma_gym:
+  all:
     sweep: >
-      algo=de budget.seconds=60 seed=0
+      algo=cmaes budget.seconds=60 seed=range(3) evaluation.final_episodes=10000
       env=predator_prey5x5,predator_prey7x7,lumberjacks,traffic_junction4,traffic_junction10,combat
-    real_episodes: 200
-  control:
-    sweep: algo=de budget.seconds=60 seed=0 env=mountain_car,mountain_car_noisy,swimmer
+    real_episodes: 300

@@ -1,6 +1,7 @@
 # noise=auto against fixed counts, on seeds that it was not tuned on. About 15 minutes.
 # With shared seeds, each algorithm gets the two counts that did best in tuning.
 jobs: 2
+plain: true
 savings: true
 grids:
   grid_independent:

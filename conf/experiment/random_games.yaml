@@ -1,8 +1,7 @@
-# DE, CMA-ES and VDN at their defaults, for 30 s on one core each. About 25 minutes.
+# DE, CMA-ES and VDN at their defaults, for 20 s on one core each. About 10 minutes.
 jobs: 2
 grids:
   all:
     sweep: >
       env=predator_prey5x5,predator_prey7x7,lumberjacks,traffic_junction4,traffic_junction10,combat
-      algo=de,cmaes,vdn budget.seconds=30 seed=range(5)
-      evaluation.curve_episodes=50 evaluation.final_episodes=500 checkpoint_seconds=60
+      algo=de,cmaes,vdn budget.seconds=20 seed=range(3)

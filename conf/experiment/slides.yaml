@@ -1,6 +1,7 @@
 # The slides' comparison. Each method has the settings with the best mean in slides_tuning.yaml.
 # noise=auto is not in the slides, and borrows the races' step size.
 jobs: 2
+plain: true
 grids:
   car_fixed:
     sweep: >

@@ -1,5 +1,6 @@
 # A small grid for each of the slides' methods, on seeds that slides.yaml does not use.
 jobs: 2
+plain: true
 grids:
   car_fixed:
     sweep: >

@@ -50,7 +50,9 @@ class OneEpisode:
         if self.batch.masks is not None:
             space, mask = self.game.agents[agent], self.batch.masks[0, agent].numpy()
             heads = tuple(mask[own].astype(np.int8) for own in space.head_scores)
-            info |= {MASK_KEY: heads if space.choices else heads[0]} if heads else {}
+            if heads:  # In the form that the action space's `sample` takes.
+                own = heads if space.choices else heads[0]
+                info[MASK_KEY] = (own, None) if space.continuous else own
         return info
 
     def reset(self, rng: np.random.Generator) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from evomarl.errors import SettingError
 from evomarl.evolution.plateau import Plateau
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
-from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma
+from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma, usual_sigma
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.settings import Count, Positive, Size, resolve_size
@@ -113,7 +113,7 @@ class RestartingCMAES(Searcher):
         require_memory(needed, problem.device, f"CMA-ES with {self._popsize} x {d} weights")
         self.restarts, self._plateau, self._mean = 0, Plateau(), torch.zeros(())
         self._init, self._centre = init, problem.make_zeros(d) if init is None else init
-        self._sigma = settings.sigma or DEFAULT_SIGMA
+        self._sigma = settings.sigma or usual_sigma(problem.arena)
         self._descend()
 
     def _descend(self) -> None:

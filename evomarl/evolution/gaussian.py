@@ -10,7 +10,7 @@ from evomarl.algorithm import Context
 from evomarl.errors import SettingError
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
-from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma
+from evomarl.evolution.step_size import DEFAULT_SIGMA, first_sigma, usual_sigma
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.settings import Positive, Size, resolve_size
@@ -42,7 +42,7 @@ class GaussianSearch(Searcher):
             raise SettingError(f"algo.popsize={size}: should be even, and at least 4")
         require_memory(32 * size * d, problem.device, f"algo.popsize={size} with {d} weights")
         self.settings, self._size, self._init = settings, size, init
-        self._first_sigma = settings.sigma or DEFAULT_SIGMA
+        self._first_sigma = settings.sigma or usual_sigma(problem.arena)
         self._begin()
 
     def _begin(self) -> None:

@@ -6,17 +6,22 @@ from torch import Tensor
 from evomarl.kernels.random import derive_seed
 from evomarl.rollout import Arena
 
-DEFAULT_SIGMA = 1.0
+#: A sampling team starts with smaller steps, which leave its choices open enough to explore.
+DEFAULT_SIGMA, SAMPLING_SIGMA = 1.0, 0.5
 PROBES, RANDOM_GAME_EPISODES, MOST_HALVINGS = 16, 4, 12
 #: A step size is near enough once the median probe has lost at most this share of what the team
 #: earns over teams drawn at random.
 TOLERATED_LOSS = 0.2
 
 
+def usual_sigma(arena: Arena) -> float:
+    return SAMPLING_SIGMA if arena.team.acting.softmax else DEFAULT_SIGMA
+
+
 def first_sigma(asked: float | None, arena: Arena, init: Tensor | None) -> float:
     """The user's, or from a saved team the largest step that keeps most of its skill."""
     if asked is not None or init is None:
-        return asked or DEFAULT_SIGMA
+        return asked or usual_sigma(arena)
     generator = torch.Generator(init.device).manual_seed(derive_seed(arena.seed, "step size"))
     noise = init.new_empty(PROBES, len(init)).normal_(generator=generator)
     episodes = arena.new_episodes(1 if arena.exact else RANDOM_GAME_EPISODES)
@@ -29,7 +34,7 @@ def first_sigma(asked: float | None, arena: Arena, init: Tensor | None) -> float
     own = median_return(init[None])
     enough = own - TOLERATED_LOSS * abs(own - median_return(DEFAULT_SIGMA * noise))
     for halvings in range(MOST_HALVINGS):
-        sigma = DEFAULT_SIGMA / 2**halvings
+        sigma = usual_sigma(arena) / 2**halvings
         if arena.meter.reached() or median_return(init + sigma * noise) >= enough:
             break
     return sigma

@@ -4,6 +4,7 @@ Rules carry no decorator, so one source serves every backend, and an edit to any
 the fingerprint under which the machine code is cached.
 """
 
+import builtins
 import enum
 import hashlib
 import traceback
@@ -101,7 +102,7 @@ def bind(
     def copy(original: Function) -> Function:
         named, enclosed = _references(original)
         scope = {name: resolve(value, original) for name, value in named.items()}
-        scope["__name__"] = original.__module__
+        scope |= {"__name__": original.__module__, "__builtins__": builtins}
         cells = tuple(CellType(resolve(value, original)) for value in enclosed)
         return FunctionType(original.__code__, scope, None, original.__defaults__, cells)
 

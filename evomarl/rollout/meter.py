@@ -82,6 +82,8 @@ class Meter:
         self.latest_cost = seconds / played
         self.piece_limit = max(self.piece_limit, PIECE_GROWTH * played)
         self._most_steps += played * self._max_steps
+        if self._uncounted and self._uncounted[0][0].device != outcomes.lengths.device:
+            self._add_up()  # An encoder is fitted on the CPU, wherever training is.
         self._uncounted.append((outcomes.lengths, outcomes.simulated))
         self._uncounted_episodes += played
         if self._uncounted_episodes >= STEPS_SUMMED_EVERY:

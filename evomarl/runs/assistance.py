@@ -26,7 +26,9 @@ def choose_acting(
 ) -> Acting:
     if settings.acting == "sample":
         return Acting.sampling(environment.agents)
-    if settings.acting == "auto" and _helped(settings, environment) and recipe.learns_odds:
+    # Learning odds takes many episodes, and one agent alone has no partner to block.
+    repays = recipe.learns_odds and not (environment.slow and len(environment.agents) == 1)
+    if settings.acting == "auto" and _helped(settings, environment) and repays:
         # Agents without memory deadlock unless they can toss a coin. Noise on a real only hurts.
         return Acting(softmax=any(agent.heads for agent in environment.agents))
     return GREEDY

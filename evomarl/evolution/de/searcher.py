@@ -106,6 +106,10 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         # Members, trials, the archive, and the candidates of a start with their copy for scoring.
         candidates = (1 + modules.oversampling) * (1 + modules.opposite_start)
         rows = size * (2 + (modules.archive != "none") * modules.archive_rate + 3 * candidates)
+        if self._noisy and problem.device.type == "cuda":
+            rows += (
+                2 * size
+            )  # Parents play too, so the card's transposed copies are twice as large.
         width = problem.solution_length
         needed = rows * (width * problem.dtype.itemsize + 32) + modules.eigenvector * 32 * width**2
         require_memory(needed, problem.device, f"algo.popsize={size} with {width} weights")

@@ -1,4 +1,7 @@
 format: 2
+assist: true
+acting: auto
+leniency: auto
 seed: 0
 device: cpu
 engine: auto
@@ -25,8 +28,9 @@ env:
 policy:
   name: linear
   _target_: evomarl.policies.Network
-  shared: false
-  bias: false
+  shared: auto
+  numbered: true
+  bias: auto
 encoder:
   name: normalise
   _target_: evomarl.learning.encoding.Normalise

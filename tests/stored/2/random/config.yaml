@@ -1,4 +1,7 @@
 format: 2
+assist: false
+acting: auto
+leniency: auto
 seed: 0
 device: cpu
 engine: auto
@@ -25,11 +28,12 @@ env:
 policy:
   name: linear
   _target_: evomarl.policies.Network
-  shared: false
-  bias: false
+  shared: auto
+  numbered: true
+  bias: auto
 encoder:
-  name: none
-  _target_: evomarl.learning.encoding.Identity
+  name: auto
+  _target_: evomarl.learning.encoding.Auto
 noise:
   name: auto
   _target_: evomarl.evolution.noise.auto.Auto
