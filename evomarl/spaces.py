@@ -73,12 +73,13 @@ class AgentSpace:
 
     @property
     def action_form(self) -> Form:
-        count = len(self.heads)
-        choices = ("choices", (count,), "int64") if self.choices else ("choice",)
+        if self.form:
+            return self.form
+        choices = ("choices", (len(self.choices),), "int64") if self.choices else ("choice",)
         reals = ("reals", (len(self.low),), "float32")
-        return self.form or (
-            ("tuple", (choices, reals)) if count and self.low else reals if self.low else choices
-        )
+        if self.heads and self.low:
+            return "tuple", (choices, reals)
+        return reals if self.low else choices
 
     def flatten(self, observation: Any) -> np.ndarray:
         """An observation, as its environment gives it, as a vector."""

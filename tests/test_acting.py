@@ -153,6 +153,7 @@ def test_a_replay_samples_by_its_seed(train, command):
 )
 def test_help_is_for_random_games_and_not_for_the_papers_presets(overrides, helped):
     arena = started(overrides).arena
+    arena.sample(arena.team.pack()[None], torch.zeros(1, dtype=torch.int64), 10)
     team, penalty = arena.team, arena.soften(torch.tensor(-1.0), torch.tensor(0.0))
     found = team.acting.softmax, len(team.networks) == 1, team.architecture.bias
     assert (*found, team.encoders[0].scaled, bool(penalty > -0.5)) == (helped,) * 5
@@ -200,6 +201,18 @@ def test_curves_and_picking_go_by_the_true_return():
     assert experiment.arena.sample(teams, rows, 5000).mean(dim=1).argmax() == 0
     experiment.incumbent.challenge(teams)
     assert torch.equal(experiment.incumbent.weights, safe)
+
+
+def test_leniency_leaves_a_game_of_penalties_alone(train):
+    folder = train(f"{paid(pay=-1)} algo=snes algo.popsize=10 budget.episodes=10000")["run_dir"]
+    assert RunFolder(folder).read_progress()[0]["mean_return"] < -2
+
+
+def test_leniency_keeps_returns_within_the_range_that_races_need():
+    arena = started("env=lumberjacks algo=cmaes budget.episodes=1e9").arena
+    arena.environment = dataclasses.replace(arena.environment, return_range=(-200, 0))
+    rows = torch.arange(50)
+    assert arena.sample(saturated(50, arena.team.size), rows, 5).max() == 0
 
 
 def test_leniency_is_refused_where_it_cannot_work(train):

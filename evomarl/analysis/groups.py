@@ -17,6 +17,8 @@ from evomarl.runs.folder import RunFolder
 INCIDENTAL = ("seed", "ray", "checkpoint_seconds", "trust", "default_budget", "env.only_a_cap")
 #: Settings that change only how fast a run goes, and so matter only if it has a time limit.
 PACE = ("device", "threads", "workers", "engine")
+#: A run that lacks these is not taken to differ in them.
+SHOWN_BY_RESULT = ("env.random_play", "evomarl", "schedule")
 AXES = LIMITS
 
 
@@ -72,9 +74,19 @@ class Run:
 
 def _with_real_budget(settings: dict[str, Any]) -> dict[str, Any]:
     """The preset's budget stands in where the user gave none."""
-    unset = all(settings.get(f"budget.{name}") is None for name in LIMITS)
-    names = [*LIMITS * unset, *["target"] * (settings.get("budget.target") is None)]
-    return settings | {f"budget.{n}": settings.get(f"default_budget.{n}") for n in names}
+    unset = [name for name in (*LIMITS, "target") if settings.get(f"budget.{name}") is None]
+    if not set(LIMITS) <= set(unset):  # One limit of the user's sets all the preset's aside.
+        unset = [name for name in unset if name not in LIMITS]
+    return settings | {f"budget.{name}": settings.get(f"default_budget.{name}") for name in unset}
+
+
+def _conditions(run: Run) -> dict[str, Any]:
+    result = run.result
+    found = {"schedule": result.get("schedule"), "evomarl": result["versions"].get("evomarl")}
+    # A compiled game's baseline episodes are always the same, so they show an edited rule.
+    if result["engine"] != "hosted" and "random" in result.get("baselines", {}):
+        found["env.random_play"] = float(f"{result['baselines']['random']:.4g}")
+    return found | {name: result.get(name, run.settings.get(name)) for name in PACE}
 
 
 def settle_conditions(runs: Sequence[Run]) -> None:
@@ -83,22 +95,15 @@ def settle_conditions(runs: Sequence[Run]) -> None:
     A run without a result takes these from another of the same settings.
     """
     timed = any(str(run.result["stop_reason"]).endswith(" seconds") for run in runs)
-    known: dict[str, dict[str, Any]] = {}
-    for run in sorted(runs, key=lambda run: "seed" not in run.result):
-        key, result = _identity(run, with_seed=False), run.result
-        if "seed" in result:
-            found = {
-                "schedule": result.get("schedule"),
-                "evomarl": result["versions"].get("evomarl"),
-            }
-            found |= {name: result.get(name, run.settings.get(name)) for name in PACE}
-            # A compiled game's baseline episodes are always the same, so they show an edited rule.
-            if result["engine"] != "hosted" and "random" in result.get("baselines", {}):
-                found["env.random_play"] = float(f"{result['baselines']['random']:.4g}")
-            known.setdefault(key, found)
-        run.settings |= found if "seed" in result else known.get(key, {})
-        for name in () if timed else PACE:
-            run.settings.pop(name, None)
+    ended = [run for run in runs if "versions" in run.result]
+    typical = {_identity(run, with_seed=False): _conditions(run) for run in ended}
+    for run in runs:
+        if "versions" in run.result:
+            run.settings |= _conditions(run)
+        else:
+            run.settings |= typical.get(_identity(run, with_seed=False), {})
+        if not timed:
+            run.settings = {name: value for name, value in run.settings.items() if name not in PACE}
 
 
 def _is_incidental(name: str) -> bool:
@@ -113,7 +118,9 @@ def _identity(run: Run, with_seed: bool) -> str:
 
 def _plain(value: Any) -> str:
     """The same text for 1000 and 1e3."""
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if value is None:
+        return "null"
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
@@ -136,7 +143,7 @@ def differing(runs: Sequence[Run]) -> list[str]:
         by_preset = group in GROUPS and name != f"{group}.name"
         seen: dict[Any, set[str]] = {}
         for run in runs:
-            if name in run.settings or name not in ("env.random_play", "evomarl", "schedule"):
+            if name in run.settings or name not in SHOWN_BY_RESULT:
                 preset = run.settings.get(f"{group}.name") if by_preset else None
                 seen.setdefault(preset, set()).add(_plain(run.settings.get(name)))
         if any(len(values) > 1 for values in seen.values()):
@@ -150,10 +157,7 @@ def label(run: Run, names: Sequence[str]) -> str:
     for name in names:
         value = run.settings.get(name)
         if value is not None or (name in run.settings and name.partition(".")[0] in GROUPS):
-            whole = isinstance(value, float) and value.is_integer()
-            shown[name.removesuffix(".name")] = (
-                "null" if value is None else int(value) if whole else value
-            )
+            shown[name.removesuffix(".name")] = _plain(value)
     return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 

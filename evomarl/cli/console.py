@@ -42,7 +42,7 @@ def summary(config: Mapping[str, Any], result: Mapping[str, Any]) -> str:
         f"{result['stop_reason']}",
         f"  return  {describe_return(result)}",
         f"  beside  {describe_baselines(result['baselines']) or 'no finite baseline'}",
-        *[f"  game    {describe_figures(result['figures'])}"] * bool(result["figures"]),
+        *([f"  game    {describe_figures(result['figures'])}"] if result["figures"] else []),
         *(f"  warning {warning}" for warning in warnings(result)),
         f"  played  {result['episodes']:,} episodes in {result['seconds']:.1f} s ({rate:,.0f} a "
         f"second) on {result['device']}, {result['engine']} engine",

@@ -79,11 +79,8 @@ def combat(
             while state.health[fighter] == 0:
                 row, column = top + below(rng, 4), left + below(rng, 4)
                 if vacant(state, row, column):
-                    state.row[fighter], state.column[fighter], state.health[fighter] = (
-                        row,
-                        column,
-                        init_health,
-                    )
+                    state.row[fighter], state.column[fighter] = row, column
+                    state.health[fighter] = init_health
 
     def reset(state: Array, rng: Array) -> None:
         deploy(state, 0, n_agents, rng)

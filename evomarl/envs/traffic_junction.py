@@ -83,10 +83,7 @@ def traffic_junction(
         if state.status[agent] == WAITING:
             show(state, n_max - 1, 4, view)
         for other in range(n_max):
-            down, across = (
-                state.row[other] - row,
-                state.column[other] - column,
-            )
+            down, across = state.row[other] - row, state.column[other] - column
             if (abs(down) <= 1) & (abs(across) <= 1) & (state.status[other] == DRIVING):
                 show(state, other, 3 * down + across + 4, view)
 

@@ -32,7 +32,7 @@ def demonstrate(solver: Solver, plan: Plan) -> tuple[Tensor, Tensor]:
 
     Both are [agents, steps, ...]. Walking into a wall is as good as staying.
     """
-    agents, choices = len(solver.game.agents), solver.game.agents[0].outputs
+    agents, choices = len(solver.game.agents), max(agent.outputs for agent in solver.game.agents)
     batch, seen, fitting = GameBatch(solver.game, torch.device("cpu")), [], []
     batch.reset(0, torch.zeros(1, dtype=torch.int64))
     for actions in torch.from_numpy(plan.actions):

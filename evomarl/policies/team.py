@@ -71,8 +71,9 @@ class Team(nn.Module):
         #: The architecture, if all agents have the same built-in one.
         self.architecture = built_in[0] if all(a == built_in[0] for a in built_in) else None
         self._generator = torch.Generator()
+        self._generator.seed()
         self.eval()
-        self.reset(seed=self._generator.seed())
+        self.reset()
 
     def pack(self) -> Tensor:
         """The agents' weights end to end: a row of a SolutionBatch."""

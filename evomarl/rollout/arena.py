@@ -60,9 +60,10 @@ class Arena:
         """Sums of rewards as training should see them, given the sums of the positive ones.
 
         This is leniency (Panait, Tuyls and Luke 2008). While partners still act at random, their
-        penalties would teach a team to stand still before it has found what pays.
+        penalties would teach a team to stand still before it has found what pays. Until any reward
+        is positive, it would only change their scale, and so is left out.
         """
-        if self._blame is None:
+        if self._blame is None or not self.meter.paid:
             return totals
         return earnings + self._blame() * (totals - earnings)
 
@@ -120,7 +121,11 @@ class Arena:
         played = self.play(
             weights, rows if count == 1 else rows.repeat_interleave(count), episodes.flatten()
         )
-        return or_worst(self.soften(played.returns, played.earnings)).view(-1, count)
+        returns = self.soften(played.returns, played.earnings)
+        if self._blame and (bounds := self.environment.return_range):
+            # Races rest on this range, which leniency must not take a return out of.
+            returns = returns.minimum(played.returns.clamp(min=bounds[1]))
+        return or_worst(returns).view(-1, count)
 
     def record(self, weights: Tensor, count: int, acting: Acting) -> tuple[Outcomes, Trajectories]:
         """Play one team in `count` fresh episodes, or those that fit, and keep every step."""
@@ -146,4 +151,6 @@ class Arena:
     def _count(self, outcomes: Outcomes, started: float) -> Outcomes:
         self.meter.count(outcomes, self.meter.clock() - started)
         self._latest = outcomes
+        if self._blame and not self.meter.paid:
+            self.meter.paid = bool(outcomes.earnings.any())
         return outcomes

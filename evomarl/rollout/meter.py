@@ -22,7 +22,7 @@ FIRST_COMPILED_PIECE = 256
 #: Steps are added up for this many episodes at once: a sum costs a tenth of a small generation.
 STEPS_SUMMED_EVERY = 4096
 
-_SAVED = ("episodes", "picked", "next_id", "play_seconds", "latest_cost", "piece_limit")
+_SAVED = ("episodes", "picked", "next_id", "play_seconds", "latest_cost", "piece_limit", "paid")
 
 
 class Meter:
@@ -37,6 +37,8 @@ class Meter:
         #: The episodes, among those, that went to picking the saved team.
         self.picked = 0
         self.next_id = 0
+        #: Whether lenient training has met a positive reward yet.
+        self.paid = False
         self.play_seconds = 0.0
         #: The seconds that an episode took in the latest piece.
         self.latest_cost = 0.0

@@ -48,7 +48,7 @@ def choose_blame(
     """The share of each penalty that training counts, as the run goes on. None is always all."""
     share = settings.leniency
     if share == "auto":
-        # A saved team has found what pays already, and so has any team in a game that never pays.
+        # A saved team has found what pays already, and in some games nothing does.
         pays = environment.return_range is None or environment.return_range[1] > 0
         suits = recipe.takes_leniency and pays and settings.init is None
         share = AUTO_LENIENCY if suits and _helped(settings, environment) else 0

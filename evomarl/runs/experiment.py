@@ -14,21 +14,20 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.algorithm import Context
 from evomarl.errors import MismatchError, RulesError, TrainingError
 from evomarl.kernels import machine
-from evomarl.policies import Team, make_team
 from evomarl.rollout import Arena, Incumbent, Meter
 from evomarl.runs import assistance, setup, signals
 from evomarl.runs import folder as files
 from evomarl.runs.budget import TrainingClock, meets
 from evomarl.runs.configs import Config
+from evomarl.runs.first_team import borrowed_team, fresh_team
 from evomarl.runs.folder import Row, RunFolder
 from evomarl.runs.records import Records
 from evomarl.runs.referee import Referee
 from evomarl.runs.saved_team import describe_team, rebuild_team
 from evomarl.runs.scoring import Score
-from evomarl.settings import build
 
 Result = dict[str, Any]
 #: Told each new row, and the fraction of the budget that is spent.
@@ -74,10 +73,15 @@ class Experiment:
         self.clock = TrainingClock()
         self.meter = Meter(self.environment, self.clock)
         source = source or (None if settings.init is None else RunFolder(settings.init))
+        acting = assistance.choose_acting(settings, self.environment, recipe)
         if saved:
             team, self._policy = rebuild_team(saved["team"]), saved["team"]["policy"]
+        elif source:
+            team, self._policy = borrowed_team(config, self.environment, acting, source)
         else:
-            team, self._policy = self._first_team(recipe, source)
+            team, self._policy = fresh_team(
+                config, self.environment, acting, self.meter, self.clock
+            )
         self.meter.limits = self._horizon = settings.limits(team.size)
         self.device = setup.choose_device(settings, recipe, self.environment, team)
         engine = setup.open_engine(settings, self.environment, team, self.device, stack)
@@ -96,30 +100,6 @@ class Experiment:
         self._refuted: Tensor | None = None
         if saved:
             self._restore(saved)
-
-    def _first_team(
-        self, recipe: AlgorithmSettings, source: RunFolder | None
-    ) -> tuple[Team, dict[str, Any]]:
-        """The team, and its `policy` group with every `auto` decided."""
-        settings, environment, asked = self.settings, self.environment, self.config["policy"]
-        acting = assistance.choose_acting(settings, environment, recipe)
-        if source:
-            team, policy = setup.initial_team(source, settings.trust, environment, asked)
-            team.acting = team.acting if settings.acting == "auto" else acting
-            return team, policy
-        policy = assistance.choose_policy(settings, environment, asked, scaled=False)
-        team = make_team(environment.agents, policy, settings.seed, acting=acting)
-        self.meter.limits = settings.limits(team.size)
-        fitter = build("encoder", self.config["encoder"])
-        if self.config["encoder"]["name"] == "auto" and not settings.assist:
-            return team, policy
-        with self.clock.running():
-            encoders = fitter.fit(environment, settings.seed, self.meter)
-        if not encoders:
-            self.clock.seconds = 0.0  # Nothing came of it for the team.
-            return team, policy
-        policy = assistance.choose_policy(settings, environment, asked, encoders[0].scaled)
-        return make_team(environment.agents, policy, settings.seed, encoders, acting), policy
 
     def _progress(self) -> float:
         self._scheduled = True

@@ -12,16 +12,13 @@ from evomarl.envs import Environment
 from evomarl.envs.stepping.trial import try_out
 from evomarl.errors import SettingError
 from evomarl.kernels.machine import CPU, available_threads, pick_device
-from evomarl.policies import Team, make_team
-from evomarl.policies.assembly import AUTOMATIC, decided
+from evomarl.policies import Team
 from evomarl.rollout import Engine, make_engine
 from evomarl.rollout.fused import MOST_CARD_TABLES, table_bytes
 from evomarl.rollout.stepped import SteppedEngine
 from evomarl.runs.baselines import random_player
 from evomarl.runs.budget import Budget
 from evomarl.runs.configs import GROUPS, built_in_targets
-from evomarl.runs.folder import RunFolder
-from evomarl.runs.saved_team import read_team
 from evomarl.settings import Count, Positive, Probability, Repeats, Settings, Whole, build, checking
 
 
@@ -105,28 +102,6 @@ def require_fit(team: Team, environment: Environment, source: object) -> None:
         raise SettingError(
             f"{source}: the team's (inputs, actions) are {have}, and the game's {need}"
         )
-
-
-def _layout(team: Team) -> Any:
-    architectures = [getattr(network, "architecture", type(network)) for network in team.networks]
-    return architectures, {name: p.shape for name, p in team.networks.named_parameters()}
-
-
-def initial_team(
-    source: RunFolder, trust: bool, environment: Environment, policy: Mapping[str, Any]
-) -> tuple[Team, dict[str, Any]]:
-    """A folder's team for a run in this environment, and `policy` with its `auto`s as they were."""
-    start, saved = read_team(source, trust)
-    require_fit(start, environment, f"init={source.path}")
-    policy = decided(policy, **{name: bool(saved.get(name)) for name in AUTOMATIC})
-    policy["numbered"] = saved.get("numbered", True)
-    team = make_team(environment.agents, policy, 0, list(start.encoders), start.acting)
-    if _layout(team) != _layout(start):
-        raise SettingError(
-            f"init={source.path}: its team has other networks than policy; leave policy out"
-        )
-    team.networks.load_state_dict(start.networks.state_dict())
-    return team, policy
 
 
 def choose_device(

@@ -117,9 +117,10 @@ def command() -> Iterator[None]:
         workers = multiprocessing.active_children()
         for worker in workers:
             with suppress(ProcessLookupError):
-                os.kill(
-                    worker.pid, RELAY
-                ) if RELAY and worker.pid and not relayed else worker.kill()
+                if RELAY and worker.pid and not relayed:
+                    os.kill(worker.pid, RELAY)
+                else:
+                    worker.kill()
         if relayed or not workers:
             raise KeyboardInterrupt
         relayed.append(number)
