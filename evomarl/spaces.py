@@ -47,12 +47,12 @@ class AgentSpace:
     form: Form = ()
     name: str | int | None = None
 
-    @property
+    @functools.cached_property
     def heads(self) -> tuple[int, ...]:
         """The size of each discrete choice."""
         return self.choices or (() if self.low else (self.outputs,))
 
-    @property
+    @functools.cached_property
     def head_scores(self) -> list[slice]:
         """Where each choice's scores lie among the outputs."""
         return _end_to_end(self.heads)

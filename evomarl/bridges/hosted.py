@@ -54,6 +54,7 @@ class HostedBatch(EpisodeBatch):
 
     def __init__(self, environment: Hosted, device: torch.device) -> None:
         self.environment, self.device = environment, device
+        self._on_card = device.type != "cpu"
         self._pool: list[Adapter] = []
         self._columns = action_columns(environment.agents)
         self._plain = not any(agent.form or agent.starts for agent in environment.agents)
@@ -84,7 +85,9 @@ class HostedBatch(EpisodeBatch):
     def keep(self, rows: Tensor) -> None:
         kept = rows.tolist()
         self._live, self._totals = [self._live[row] for row in kept], self._totals[kept]
-        super().keep(rows)
+        # The next step replaces all else, and a Python environment's steps are too short to waste.
+        self.observations = self.observations[rows]
+        self.masks = None if self.masks is None else self.masks[rows]
 
     def close(self) -> None:
         while self._pool:
@@ -132,15 +135,21 @@ class HostedBatch(EpisodeBatch):
             self._check_inputs(seen, endings)
         if self._step >= self.environment.max_steps:
             self._cut(endings)
-        sums = np.stack([rewards, np.fmax(rewards, 0)], axis=1).sum(axis=2)
+        sums = np.add.reduce([rewards, np.fmax(rewards, 0)], axis=2).T
         with np.errstate(invalid="ignore"):  # An infinite reward makes the return NaN.
             self._totals = self._totals + in_units(sums, 2 * sums[:, 1:] - sums[:, :1])
-        arrays = (seen, seen.reshape(count, -1), rewards, self._totals, endings)
-        self.observations, self.states, self.rewards, self.totals, self.endings = (
-            torch.from_numpy(array).to(self.device) for array in arrays
+        self.observations = self._tensor(seen)
+        self.states = self._tensor(seen.reshape(count, -1))
+        self.masks = None if masks is None else self._tensor(masks)
+        self.rewards = self._tensor(rewards)
+        self.totals = self._tensor(self._totals)
+        self.endings = self._tensor(endings)
+        self.steps = self._tensor(np.full(count, self._step))
+        if self.shows_endings:  # Only a recording reads it.
+            everyone = [True] * len(agents)
+            self.alive = self._tensor(np.array([turn.alive or everyone for turn in turns]))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return (
+            torch.as_tensor(array, device=self.device) if self._on_card else torch.from_numpy(array)
         )
-        everyone = [True] * len(agents)
-        alive = np.array([turn.alive or everyone for turn in turns])
-        self.alive = torch.from_numpy(alive).to(self.device)
-        self.steps = torch.full_like(self.endings, self._step)
-        self.masks = None if masks is None else torch.from_numpy(masks).to(self.device)

@@ -52,7 +52,7 @@ class Acting:
         """
         scores, columns = scores.double(), []
         for column, own in enumerate(space.head_scores):
-            options = scores[:, own].nan_to_num(-HUGE)
+            options = (scores[:, own] if space.choices else scores).nan_to_num(-HUGE)
             if mask is not None:
                 options = options.masked_fill(~mask[:, own], -math.inf)
             columns.append(self._pick(options, None if draws is None else draws[:, column, None]))

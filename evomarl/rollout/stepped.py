@@ -195,7 +195,7 @@ class SteppedEngine(Engine):
                     returns, earnings = totals.T.contiguous() / REWARD_UNITS
                     return Outcomes(returns, earnings, lengths, simulated, endings, states)
                 batch.keep(going)
-                live, episodes, memory = _take((live, episodes, memory), going)
+                live, episodes, memory = live[going], episodes[going], _take(memory, going)
                 if not single:
                     parameters = _take(parameters, going)
 
