@@ -131,6 +131,7 @@ def test_a_saved_team_samples_wherever_it_plays(train, command):
     exported = torch.export.load(f"{folder}/team.pt2").module()
     given = torch.ones(1, 1), exported.empty_memory, torch.ones(1, 2, dtype=torch.bool)
     odds = float(team.pack().softmax(0)[1])
+    torch.manual_seed(0)
     share = np.mean([float(exported(*given)[0]) for _ in range(600)])
     assert share == pytest.approx(odds, abs=4 * math.sqrt(0.25 / 600))
 

@@ -48,6 +48,7 @@ def test_unlike_agents_masks_and_early_exits(train, algo):
     )
     assert result["return"] == 6 and result["env_steps"] == 4 * result["episodes"]
     team, env = evomarl.load_policy(result["run_dir"]), samples.Relay()
+    team.reset(seed=0)
     assert [agent.inputs for agent in team.agents] == [3, 9]
     assert team.act(list(env.reset(seed=0)[0].values())) == [5 + env.open, 1]
 

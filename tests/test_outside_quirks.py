@@ -71,7 +71,7 @@ def test_a_zero_sum_game_is_called_one(train, command):
 
 
 def test_a_team_takes_and_gives_pettingzoos_dicts(train):
-    settings = "env.id=mpe2.simple_speaker_listener_v4 evaluation.final_episodes=2"
+    settings = "env.id=mpe2.simple_speaker_listener_v4 acting=greedy evaluation.final_episodes=2"
     folder = train(f"env=pettingzoo {settings} algo.popsize=4 budget.episodes=8")["run_dir"]
     team, env = evomarl.load_policy(folder), simple_speaker_listener_v4.parallel_env()
     seen, _ = env.reset(seed=0)

@@ -153,8 +153,10 @@ class Solver:
                         ends[row],
                         (steps, first * fan + row, idle_steps * (row % fan == 0)),
                     )
-                hope = sums / REWARD_UNITS + (
-                    game.most_to_come(after) if game.most_to_come else math.inf
+                hope = (
+                    sums / REWARD_UNITS + game.most_to_come(after)
+                    if game.most_to_come
+                    else math.inf
                 )
                 rows = np.flatnonzero(
                     (endings == RUNNING) & (hope >= max(floor, best / REWARD_UNITS))
