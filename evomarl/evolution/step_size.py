@@ -18,10 +18,10 @@ def usual_sigma(arena: Arena) -> float:
     return SAMPLING_SIGMA if arena.team.acting.softmax else DEFAULT_SIGMA
 
 
-def first_sigma(asked: float | None, arena: Arena, init: Tensor | None) -> float:
-    """The user's, or from a saved team the largest step that keeps most of its skill."""
-    if asked is not None or init is None:
-        return asked or usual_sigma(arena)
+def first_sigma(asked: float | None, arena: Arena, init: Tensor) -> float:
+    """The user's, or else the largest step that keeps most of a saved team's skill."""
+    if asked is not None:
+        return asked
     generator = torch.Generator(init.device).manual_seed(derive_seed(arena.seed, "step size"))
     noise = init.new_empty(PROBES, len(init)).normal_(generator=generator)
     episodes = arena.new_episodes(1 if arena.exact else RANDOM_GAME_EPISODES)

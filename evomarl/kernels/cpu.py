@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from evomarl.errors import RulesError
-from evomarl.kernels.linking import bind, calls_users_code, fingerprint, is_ours
+from evomarl.kernels.linking import bind, calls_users_code, fingerprint, innermost_cause, is_ours
 from evomarl.kernels.primitives import Function, thread, thread_namespace
 
 # Without Numba's runtime, passing an array costs no reference counting.
@@ -155,10 +155,9 @@ def build(body: Function, rows: bool, arguments: tuple[Any, ...], device: torch.
         try:
             return numba.njit([signature], cache=code is not None, **options)(launch)
         except (NumbaError, UnsupportedBytecodeError) as error:
-            # Numba wraps the cause once per call level; the innermost comes first.
-            lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-            cause = next((line for line in lines if not line.startswith("Failed in")), "")
+            lines = (line.strip() for line in str(error).splitlines())
             place = next((line for line in lines if line.startswith("File ")), "")
+            cause = innermost_cause(error)
             raise RulesError(f"a rule cannot be compiled: {place} {cause}") from error
         except Exception:  # An unwritable or damaged cache costs time, and nothing else.
             with suppress(Exception):

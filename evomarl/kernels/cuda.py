@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from evomarl.errors import SettingError
-from evomarl.kernels.linking import bind, calls_users_code
+from evomarl.kernels.linking import bind, calls_users_code, innermost_cause
 from evomarl.kernels.primitives import Function, lane_count, thread
 
 # numba-cuda 0.30 names this alias, which NumPy 2.5 removed, when it first compiles.
@@ -90,8 +90,7 @@ def build(body: Function, rows: bool, arguments: tuple[Any, ...], device: torch.
     try:
         launch(0, arguments)  # An empty launch compiles now, while the training clock is stopped.
     except Exception as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        cause = next((line for line in lines if not line.startswith("Failed in")), repr(error))
+        cause = innermost_cause(error)
         raise SettingError(
             f"a kernel cannot be built for {device}: {cause}; use device=cpu"
         ) from error

@@ -82,6 +82,12 @@ def locate(error: Exception) -> str:
     return f"{type(error).__name__}: {error}{place}"
 
 
+def innermost_cause(error: Exception) -> str:
+    """A compiler's complaint. Numba wraps it once per call level, and the innermost comes first."""
+    lines = (line.strip() for line in str(error).splitlines())
+    return next((line for line in lines if line and not line.startswith("Failed in")), repr(error))
+
+
 def bind(
     function: Function,
     replacements: Mapping[int, Any],

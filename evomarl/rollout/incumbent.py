@@ -98,7 +98,12 @@ class Incumbent:
         return returns[: (arena.episodes - before) // len(alive)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_arena"}
+        return {
+            "weights": self.weights,
+            "value": self.value,
+            "latest": self.latest,
+            "challenged_at": self.challenged_at,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.weights, self.value = state["weights"], state["value"]
