@@ -10,26 +10,37 @@ PACKAGES_pinned = -r requirements-dev.txt
 PACKAGES_floors = $(UNPINNED) $(FLOORS)
 PACKAGES_newest = --upgrade $(UNPINNED)
 
-.PHONY: setup run test test-cuda lint bench bench-outside bench-scale study reproduce
+.PHONY: setup run test-quick test test-slow test-cuda lint bench bench-outside bench-scale study reproduce
 
 setup: $(READY)
 
 # ma-gym pins a gym that no longer builds, and works with an older one, as VMAS does. JAX is only
-# the GPU benchmark's peer, and lives apart because EvoTorch would import it at every start.
+# the GPU benchmark's peer, and lives apart because EvoTorch would import it at every start. So do
+# rliable and Hydra's Optuna sweeper, which the tests check against, since they need older libraries.
 $(READY): pyproject.toml requirements-dev.txt
 	rm -f .venv/ready-*
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(or $(PACKAGES_$(VERSIONS)),$(error VERSIONS should be pinned, floors or newest)) -e .
 	$(BIN)/pip install --quiet --no-deps ma-gym==0.0.13 gym==0.17.3 vmas==1.5.2
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/jax jax==0.10.2 jaxlib==0.10.2 ml_dtypes==0.7.0 opt_einsum==3.4.0
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/older rliable==1.2.0 arch==7.2.0 statsmodels==0.15.0 patsy==1.0.3 pandas==2.3.3 pytz hydra-optuna-sweeper==1.3.0 optuna==2.10.1 cmaes==0.13.1
 	touch $@
 
 run: setup
 	$(BIN)/evomarl algo=de env=switch2
 
 # Two test processes share the cores, so idle kernel threads must sleep rather than spin.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
+QUICK := de_operators noise policies control_tasks game_properties statistics outside_quirks reports tracing
+
+test-quick: setup
+	$(PYTEST) -m "not slow" -k "not fused_kernel" $(QUICK:%=tests/test_%.py)
+
 test: setup
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 test-cuda: setup
 	$(BIN)/pytest tests/cuda
@@ -58,7 +69,7 @@ bench-scale: setup
 	$(BIN)/python -m benchmarks.scale $(ONLY)
 
 study: setup
-	$(BIN)/python -m benchmarks.study $(NAME) $(if $(FULL),--full)
+	$(BIN)/evomarl compare study=$(NAME)$(if $(and $(FULL),$(wildcard conf/experiment/$(NAME)_full.yaml)),_full)
 
 reproduce:
 	$(MAKE) study NAME=thesis

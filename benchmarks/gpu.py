@@ -5,160 +5,160 @@
 
 import argparse
 import os
-import tempfile
 import time
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
+import joblib
 import torch
+from omegaconf import OmegaConf
 
-import evomarl
+from benchmarks import gpu_checks
 from evomarl.errors import EvomarlError
-from evomarl.evolution import DifferentialEvolution
 from evomarl.kernels import machine
-from evomarl.runs.configs import compose, presets
+from evomarl.runs.configs import load, presets
 
-SIZES = (200, 2350, 30_000, 250_000, 1_000_000)
-#: Larger populations only repeat the CPU's rate, and would take most of the five minutes.
-LARGEST_ON_CPU = 30_000
-
-
-def check(name, passed):
-    print(f"{'ok' if passed else 'FAILED':6} {name}", flush=True)
-    return passed
-
-
-def searches(env, policy, size, *devices):
-    problems = (evomarl.make_problem(env, policy, device=device) for device in devices)
-    return [
-        DifferentialEvolution(problem, popsize=size, F=0.7, CR=0.1, bounds=7)
-        for problem in problems
-    ]
-
-
-def agree(env, policy, device):
-    """The same trials from the same members, and the same returns from the same teams."""
-    here, there = searches(env, policy, 200, "cpu", device)
-    here.step()
-    there.load_state_dict(
-        torch.utils._pytree.tree_map_only(
-            torch.Tensor, lambda t: t.clone().to(device), here.state_dict()
-        )
-    )
-    for search in (here, there):
-        search._make_trials(search._control.own, 0.0)
-    trials, rows = here._trial_values, torch.arange(200)
-    ours = here.problem.arena.play(trials, rows, rows).returns
-    theirs = there.problem.arena.play(
-        trials.to(device), rows.to(device), rows.to(device)
-    ).returns.cpu()
-    # A card fuses multiplies with adds, and these two are chaotic enough to show the last bit.
-    same = torch.isclose(ours, theirs, atol=1e-6).double().mean() >= (
-        0.8 if env in ("swimmer", "simple_spread") else 1
-    )
-    return check(
-        f"{env}, {policy}", same and torch.allclose(trials, there._trial_values.cpu(), atol=1e-5)
-    )
+#: No row is begun after this many seconds, so that the whole ends within five minutes.
+DEADLINE = 270
+#: Larger sizes only repeat the CPU's rate, and would take most of that time.
+LARGEST_ON_CPU = 5000
+#: The checks spend their time compiling, so this many go at once.
+MOST_CHECKERS = 12
+LEARNING = (
+    "algo=de env=checkers budget.episodes=40000",
+    "algo=es env=simple_spread policy=ppo_mlp budget.episodes=30000",
+    "algo=mappo env=simple_spread budget.episodes=8000",
+    "algo=vdn env=lumberjacks budget.episodes=3000",
+)
+DE = "algo=de assist=false noise=fixed noise.episodes=1 algo.F=0.7 algo.popsize={size}"
+SPREAD = "env=simple_spread policy=ppo_mlp policy.shared=true"
+ES = f"{SPREAD} algo=es algo.heats=1 algo.growth=0 algo.popsize={{size}}"
+PPO = f"{SPREAD} algo=mappo algo.minibatches=4 algo.steps_per_round=1 algo.least_episodes={{size}}"
 
 
-def travels(algo, device):
-    """A run starts on the card, goes on on the CPU, and comes back."""
-    from evomarl.runs.folder import RunFolder
-    from evomarl.runs.resuming import resume
-
-    with tempfile.TemporaryDirectory() as folder:
-        settings, episodes = [f"algo={algo}", "budget.seconds=0.3"], []
-        episodes.append(evomarl.train(*settings, device=device, run_dir=folder)["episodes"])
-        for leg, place in enumerate(("cpu", device), 1):
-            config = compose(
-                [f"algo={algo}", f"device={place}", f"budget.episodes={episodes[-1] + 100 * leg}"]
-            )
-            episodes.append(resume(config, RunFolder(folder), trust=False)["episodes"])
-    return check(f"{algo} resumes across devices", episodes == sorted(set(episodes)))
+class Work(NamedTuple):
+    name: str
+    settings: str
+    unit: str
+    #: Of the population, or in episodes a round.
+    sizes: tuple[int, ...]
+    #: Gives the first state of the same work in JAX, its step, and the units that a step does.
+    peer: object = None
 
 
-def generations_per_second(step, wait, seconds):
+def _jax_de(size):
+    from benchmarks import jax_checkers
+
+    return jax_checkers.first_state(size), jax_checkers.generation, size
+
+
+def _jax_es(size):
+    from benchmarks import jax_spread as peer
+
+    return peer.first_state(peer.ACTOR), lambda s: peer.es_generation(s, size), peer.STEPS * size
+
+
+def _jax_ppo(size):
+    from benchmarks import jax_spread as peer
+
+    first = peer.first_state(peer.ACTOR, peer.CRITIC)
+    return first, lambda state: peer.ppo_round(state, size, 2, 4), peer.STEPS * size
+
+
+WORKS = (
+    Work("`de` on Checkers", f"{DE} env=checkers", "episodes", (200, 2350, 30_000, 10**6), _jax_de),
+    Work("`es` on spread, 64 x 64", ES, "env_steps", (256, 16_384, 262_144), _jax_es),
+    Work("`mappo` on spread, 64 x 64", PPO, "env_steps", (656, 65_536), _jax_ppo),
+    *(
+        Work(f"`de`, {settings}", f"{DE} {settings}", "env_steps", (200, 30_000))
+        for settings in ("env=lbf", "env=rware", "env=simple_spread", "env=combat", "policy=lstm")
+    ),
+)
+
+
+def per_second(step, wait, seconds):
+    """`step` does some work, and `wait` gives all the units that are done once it has ended."""
     for _ in range(3):
         step()
-    wait()
-    started, count = time.perf_counter(), 0
+    before, started, count = wait(), time.perf_counter(), 0
     while time.perf_counter() - started < seconds:
         for _ in range(max(1, count // 2)):
             step()
             count += 1
-        wait()
-    return count / (time.perf_counter() - started)
+        done = wait()
+    return (done - before) / (time.perf_counter() - started)
 
 
-def our_rate(env, policy, size, device, seconds):
-    (search,) = searches(env, policy, size, device)
-    wait = torch.cuda.synchronize if device != "cpu" else lambda: None
-    return size * generations_per_second(search.step, wait, seconds)
+def our_rate(work, size, device, seconds):
+    with gpu_checks.started(
+        f"{work.settings.format(size=size)} budget.episodes=1e15", device
+    ) as run:
+
+        def wait():
+            machine.wait_for(run.device)
+            return run.meter.used(work.unit)
+
+        return per_second(run.algorithm.step, wait, seconds)
 
 
-def jax_rate(size, seconds):
-    from benchmarks import jax_checkers
+def jax_rate(work, size, seconds):
+    import jax
 
-    states = [jax_checkers.first_state(size)]
+    (state, advance, units), steps = work.peer(size), 0
 
     def step():
-        states[0] = jax_checkers.generation(states[0])
+        nonlocal state, steps
+        state, steps = advance(state), steps + 1
 
-    return size * generations_per_second(step, lambda: states[0][2].block_until_ready(), seconds)
+    return per_second(step, lambda: [jax.block_until_ready(state), steps * units][1], seconds)
 
 
-def jax_plays_our_game():
-    from benchmarks import jax_checkers
-
-    problem = evomarl.make_problem("checkers", bounds=7, device="cpu")
-    teams = problem.generate_values(200)
-    return check(
-        "the JAX peer plays the same Checkers",
-        np.allclose(jax_checkers.returns(teams.numpy()), problem.score(teams), atol=1e-3),
-    )
+def check_all(device, rehearse):
+    compiled = [n for n in presets("env") if not OmegaConf.missing_keys(load([f"env={n}"]).env)]
+    pairs = [(env, "linear") for env in compiled] + [
+        ("checkers", p) for p in ("mlp", "lstm", "gru")
+    ]
+    checks = [partial(gpu_checks.learns, settings, device) for settings in LEARNING]
+    checks += [
+        partial(gpu_checks.agree, *pair, device) for pair in pairs[: 2 if rehearse else None]
+    ]
+    checks += [partial(gpu_checks.bursts_change_nothing, device), gpu_checks.jax_plays_our_games]
+    jobs = 1 if rehearse else min(MOST_CHECKERS, joblib.cpu_count())
+    results = joblib.Parallel(jobs, batch_size=1)(joblib.delayed(check)() for check in checks)
+    for name, passed in results:
+        print(f"{'ok' if passed else 'FAILED':6} {name}", flush=True)
+    return all(passed for _, passed in results)
 
 
 def main(rehearse):
-    os.environ.setdefault(
-        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
-    )  # The card is shared with torch.
-    device = "cpu" if rehearse else str(machine.pick_device("cuda"))
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Torch shares the card.
+    began, device = time.monotonic(), "cpu" if rehearse else str(machine.pick_device("cuda"))
     print(
         "No card is used: these are not GPU figures." if rehearse else torch.cuda.get_device_name()
     )
-    outside = (
-        "gymnasium",
-        "pettingzoo",
-        "ma_gym",
-        "outside",
-        "batched",
-        "vmas",
-        "custom",
-        "checkers",
-    )
-    others = [(env, "linear") for env in presets("env") if env not in outside] + [
-        ("checkers", p) for p in ("mlp", "lstm", "gru")
-    ]
-    sizes, seconds, others = (SIZES[:1], 0.05, others[:1]) if rehearse else (SIZES, 0.5, others)
-    checks = [agree(*pair, device) for pair in [("checkers", "linear"), *others]]
-    if not all([*checks, travels("de", device), travels("vdn", device), jax_plays_our_game()]):
+    if not check_all(device, rehearse):
         raise SystemExit("the card and the CPU disagree")
 
-    print("\nEpisodes a second, variation and selection included:\n")
-    print(
-        "| game | policy | population | card | CPU | JAX on the card | card / JAX |\n"
-        + "| --- " * 7
-        + "|"
-    )
-    rows = [("checkers", "linear", size) for size in sizes]
-    for env, policy, size in rows + [(*pair, size) for pair in others for size in sizes[:3:2]]:
-        ours, on_cpu, versus = our_rate(env, policy, size, device, seconds), "", " | "
-        if size <= (LARGEST_ON_CPU if (env, policy, size) in rows else sizes[0]):
-            on_cpu = f"{our_rate(env, policy, size, 'cpu', seconds):,.0f}"
-        if (env, policy, size) in rows:
-            torch.cuda.empty_cache()
-            peer = jax_rate(size, seconds)
-            versus = f"{peer:,.0f} | {ours / peer:.1f}"
-        print(f"| {env} | {policy} | {size:,} | {ours:,.0f} | {on_cpu} | {versus} |", flush=True)
+    print("\n| work | size | per second | card | CPU | JAX on the card | card / JAX |")
+    print("| --- " * 7 + "|")
+    seconds = 0.05 if rehearse else 0.5
+    for work in WORKS[: 4 if rehearse else None]:
+        for size in work.sizes[: 1 if rehearse else None]:
+            if not rehearse and time.monotonic() - began > DEADLINE:
+                print(f"| {work.name} | {size:,} | | left out for lack of time | | | |")
+                continue
+            ours, on_cpu, versus = our_rate(work, size, device, seconds), "", " | "
+            if work.peer and size <= LARGEST_ON_CPU:
+                on_cpu = f"{our_rate(work, size, 'cpu', seconds):,.0f}"
+            if work.peer:
+                torch.cuda.empty_cache()
+                peer = jax_rate(work, size, seconds)
+                versus = f"{peer:,.0f} | {ours / peer:.1f}"
+            unit = work.unit.removeprefix("env_")
+            print(
+                f"| {work.name} | {size:,} | {unit} | {ours:,.0f} | {on_cpu} | {versus} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ def show(name, overrides):
 
 
 def pendulum():
-    for algo, seconds in (("mappo", 60), ("es", 120)):
-        for seed in SEEDS:
+    for algo, seconds, seeds in (("mappo", 60, SEEDS), ("es", 120, range(9))):
+        for seed in seeds:
             settings = f"algo={algo} budget.seconds={seconds} seed={seed}"
             show(f"Pendulum, {settings}", f"env.id=Pendulum-v1 {settings}")
 

@@ -1,10 +1,14 @@
-"""How few episodes a noise handler needs to match the best fixed count with independent seeds."""
+"""How few episodes a noise handler needs to match the best fixed count with independent seeds.
+
+It reads the runs of `make study NAME=noise`.
+"""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
-from evomarl.analysis.groups import group_by
+from evomarl.analysis.groups import group_by, read_runs
 from evomarl.analysis.statistics import on_grid
 from evomarl.runs.budget import meets
 
@@ -26,13 +30,12 @@ def share_of_budget(curve, level):
     return next(iter(SHARES[meets(curve, level)]), math.inf)
 
 
-def tabulate(grids):
+def tabulate(everything):
     yield (
         "\n| algo | game | best fixed count | its median | shared seeds alone | auto |\n"
         + "| --- " * 6
         + "|"
     )
-    everything = [run for runs in grids.values() for run in runs]
     for algo, own in group_by(everything, ["algo.name"]).items():
         shares = []
         for game, runs in group_by(own, ["env.name"]).items():
@@ -57,3 +60,7 @@ def tabulate(grids):
         yield "| {} | geometric mean | | | {:.2f} | {:.2f} |".format(
             algo, *np.exp(np.log(shares).mean(axis=0))
         )
+
+
+if __name__ == "__main__":
+    print(*tabulate(read_runs([Path("outputs/studies/noise")])), sep="\n")

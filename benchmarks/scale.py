@@ -7,17 +7,19 @@ Name sections to run only those.
 import contextlib
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import evomarl
 from benchmarks.ma_gym_play import plain_rate
 from benchmarks.timing import command
-from evomarl.cli import commands, planning
-from evomarl.runs.configs import presets
+from evomarl.cli import commands
+from evomarl.runs.configs import expand, presets
 from evomarl.runs.folder import RunFolder
 
 HEADER = (
@@ -80,6 +82,18 @@ def environments():
         yield run(f"`env={library}`, {id}", f"env={library} env.id={id} {few}")
 
 
+def larger_games():
+    for algo, game in (
+        ("es", "env=simple_spread env.N=12"),
+        ("mappo", "env=lbf env.task=20x20-8p-6f"),
+        ("mappo", "env=vmas env.id=transport evaluation.final_episodes=20"),
+        ("mappo", "env.id=rware-tiny-2ag-v2 evaluation.final_episodes=2 env.max_steps=50"),
+    ):
+        yield run(
+            f"`algo={algo} {game.partition(' evaluation')[0]}`", f"algo={algo} {game}", peer=False
+        )
+
+
 def sizes():
     yield run("DE, 20 members", f"{GAME} algo.popsize=20")
     for size in (1000, 10_000, 100_000):  # Equal generations, so that the jobs differ only in size.
@@ -116,21 +130,43 @@ def many_runs():
         words += [f"seed=range({jobs // 4})", "device=cpu"]
 
         def in_python(words=words, jobs=jobs):
-            for number, job in enumerate(planning.expand(words)):
+            for number, job in enumerate(expand(words)):
                 evomarl.train(*job, run_dir=f"python{jobs}/{number}")
 
         yield whole(f"A sweep of {jobs} jobs", in_python, "-m", *words, f"hydra.sweep.dir={jobs}")
-    for count in (50, 500):
+    for count in (50, 2000):
         folder = Path(f"runs{count}")
         for number in range(count):
-            shutil.copytree(f"200/{number * 7 % 200}", folder / str(number))
-        name = f"`report` over {count} runs"
+            config = (
+                shutil.copytree(f"200/{number * 7 % 200}", folder / str(number)) / "config.yaml"
+            )
+            config.write_text(re.sub(r"(?m)^seed: .*", f"seed: {number}", config.read_text()))
+        name = f"`report` over {count:,} runs"
         yield whole(name, lambda folder=folder: commands.report(folder), "report", folder)
+
+
+def studies():
+    for name, words in (
+        ("compare", ["env=switch2,checkers", "algo=de,random", "seeds=25"]),
+        ("tune", ["env=checkers", "algo=de", "trials=30"]),
+    ):
+        words = [*words, "budget.episodes=2000"]
+        in_python = partial(getattr(evomarl, name), *words, out=f"python-{name}")
+        yield whole(f"`{name} {' '.join(words[:-1])}`", in_python, name, *words, f"out={name}")
 
 
 SECTIONS = {
     section.__name__: section
-    for section in (algorithms, policies, environments, sizes, sub_commands, many_runs)
+    for section in (
+        algorithms,
+        policies,
+        environments,
+        larger_games,
+        sizes,
+        sub_commands,
+        many_runs,
+        studies,
+    )
 }
 
 if __name__ == "__main__":

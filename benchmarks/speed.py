@@ -1,6 +1,7 @@
 """`make bench`: each path beside its peer, in one run. Name sections to run only those."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -90,6 +91,36 @@ def de():
             yield Ratio(
                 f"The same, against {mode} EvoX on a sphere", "generations", speed / size, peer, 3
             )
+
+
+def limit(episodes=1_000_000):
+    from benchmarks import limit_de
+
+    problem = evomarl.make_problem("checkers", bounds=7)
+    teams = problem.generate_values(500)
+    assert np.allclose([*map(limit_de.episode_return, teams.numpy())], problem.score(teams))
+    limit_de.evolve(200, 1, 0)
+    seeds = itertools.count(), itertools.count()
+
+    def ours():
+        settings = f"env=checkers threads=1 budget.episodes={episodes} seed={next(seeds[0])}"
+        return episodes / train(settings)["seconds"]
+
+    def theirs():
+        return rate(
+            lambda: [limit_de.evolve(200, episodes // 200, next(seeds[1])), episodes][1], 0.01
+        )
+
+    name = "The default DE on Checkers, against a kernel written for it alone, one core"
+    yield Ratio(name, "episodes", *medians(ours, theirs, repeats=5), 0.7)
+
+
+def host():
+    """What driving a card costs the host, on a driver that runs nothing."""
+    from tests.cuda.idle import on_idle_driver
+
+    name = "The host's part of the default DE on a card, against a generation at a time"
+    yield Ratio(name, "generations", *on_idle_driver("time"), 10)
 
 
 def games():
@@ -221,7 +252,21 @@ def start_up():
 
 SECTIONS = {
     section.__name__: section
-    for section in (start_up, de, games, ports, vdn, ippo, es, hosted, cmaes, workers, sharing)
+    for section in (
+        start_up,
+        de,
+        limit,
+        host,
+        games,
+        ports,
+        vdn,
+        ippo,
+        es,
+        hosted,
+        cmaes,
+        workers,
+        sharing,
+    )
 }
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ leniency: auto  # the share of the run over which penalties are phased in; 0 is 
 seed: 0
 device: auto  # the faster for this job; or cpu, cuda, cuda:N
 engine: auto  # batched plays even a built-in policy through torch
+precision: auto  # of the networks in training: float32 on a card, and float64 on a CPU
 threads: null  # null is the cores that other processes leave free
 workers: 0  # Ray actors that play the episodes
 ray:
@@ -56,6 +57,8 @@ hydra:
     template: |
       Evolve, or train, a team of agents.
 
+        evomarl compare env=A,B               which algorithm is better on these games?
+        evomarl tune env=A algo=B             search an algorithm's settings
         evomarl [SETTING=VALUE ...]           one run
         evomarl -m algo.F=0.5,0.7 seed=0,1    a sweep
         evomarl resume|evaluate|replay|export|report DIR   (each has its own --help)

@@ -5,27 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evomarl.api import (
+        compare,
         evaluate,
         gymnasium_env,
         load_policy,
+        load_results,
         make_env,
         make_problem,
         parallel_env,
         replay,
         resume,
         train,
+        tune,
     )
 
 __all__ = [
+    "compare",
     "evaluate",
     "gymnasium_env",
     "load_policy",
+    "load_results",
     "make_env",
     "make_problem",
     "parallel_env",
     "replay",
     "resume",
     "train",
+    "tune",
 ]
 
 

@@ -99,6 +99,10 @@ class AlgorithmSettings(Settings):
     def start(self, context: Context) -> Algorithm:
         raise NotImplementedError
 
+    def unsuited(self, environment: Environment) -> str | None:
+        """Why it cannot take this game's actions, if it cannot."""
+        return None
+
     def ignored(self) -> dict[str, str]:
         """Settings that are given, and that the others leave without effect, with the reasons."""
         return {}

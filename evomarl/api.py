@@ -16,7 +16,7 @@ from evomarl.names import Factory, passing
 from evomarl.policies import Acting, Team, make_team
 from evomarl.rollout import Arena, make_engine
 from evomarl.runs import experiment, resuming
-from evomarl.runs.configs import as_overrides, compose, compose_with_folder, with_names
+from evomarl.runs.configs import as_overrides, compose, compose_with_folder, searching, with_names
 from evomarl.runs.folder import RESULT, RunFolder, output_path
 from evomarl.runs.overrides import settle
 from evomarl.runs.results import Result
@@ -26,7 +26,10 @@ from evomarl.runs.watching import Watchers
 from evomarl.settings import Repeats, checking
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from evomarl.evolution import TeamProblem
+    from evomarl.studies.comparison import Comparison
 
 #: A preset's name, a class or a function of the user's own, or a group's settings.
 Group = str | Factory | Mapping[str, Any]
@@ -45,6 +48,7 @@ def train(
     *overrides: str,
     run_dir: Folder | None = None,
     callback: Callback | None = None,
+    config_dir: Folder | None = None,
     **settings: Any,
 ) -> Result:
     """Run one training job, and return its result.json with `run_dir` added.
@@ -53,7 +57,7 @@ def train(
     Ctrl-C saves the run and then raises KeyboardInterrupt.
     """
     settings, factories = with_names(settings)
-    words = [*overrides, *as_overrides(settings)]
+    words = [*overrides, *as_overrides(settings), *searching(config_dir)]
     config, fresh = compose_with_folder(words)
     folder = RunFolder(Path(run_dir or fresh).absolute())
     with passing(factories):
@@ -75,6 +79,35 @@ def resume(
     with passing({"env": env, "policy": policy, "algo": algo}):
         result = resuming.reopen(folder, changes, trust, Watchers(callback))
     return _ended(result or folder.read_json(RESULT) | {"run_dir": os.fspath(folder.path)})
+
+
+def compare(*overrides: str, **settings: Any) -> "Comparison":
+    """Run some algorithms on some games over seeds, on one budget, and say which is better.
+
+    As in `compare(env=["switch2", MyEnv], algo=["es", "mappo"], seeds=5, budget={"seconds": 20})`.
+    The same call again runs only what is missing. docs/comparing.md has the other options.
+    """
+    from evomarl.studies import comparison
+
+    return comparison.compare(*comparison.CompareOptions.taken_from(overrides, settings))
+
+
+def tune(*overrides: str, **settings: Any) -> "Comparison":
+    """Search one algorithm's settings on one game, and compare the winner with the defaults.
+
+    As in `tune("algo.F=interval(0.1,1)", env="checkers", algo="de", trials=20)`.
+    """
+    from evomarl.studies import comparison
+
+    return comparison.tune(*comparison.TuneOptions.taken_from(overrides, settings))
+
+
+def load_results(*folders: Folder, curves: bool = False) -> "pd.DataFrame":
+    """A row for each run under the folders. With `curves`, one for each point of its curve."""
+    from evomarl.analysis import frames, groups
+
+    runs = groups.read_runs([*map(Path, folders)])
+    return frames.of_curves(runs) if curves else frames.of_runs(runs)
 
 
 def load_policy(run_dir: Folder, trust: bool = False, policy: Factory | None = None) -> Team:

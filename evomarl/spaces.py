@@ -101,6 +101,8 @@ class AgentSpace:
 
         `leaf(values, dtype)` makes each of the nest's entries, from values with a row an action.
         """
+        if not (self.form or self.starts or self.choices or self.low):
+            return leaf(columns[:, 0], "int64")
         choices = iter(range(len(self.heads)))
         reals = iter(range(len(self.heads), self.action_width))
 

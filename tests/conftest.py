@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import gc
 import os
@@ -15,6 +16,17 @@ from tests.helpers import config
 gc.set_threshold(200_000)  # As the command line does. Compiling makes many short-lived objects.
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`slow(but_first=N)` leaves a test's first N cases in `make test`."""
+    seen = collections.Counter()
+    for item in items:
+        seen[item.function] += 1
+        mark = item.get_closest_marker("slow")
+        if mark and seen[item.function] <= mark.kwargs.get("but_first", 0):
+            item.own_markers.remove(mark)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import functools
+import os
 import time
 from pathlib import Path
 
@@ -9,8 +10,12 @@ from evomarl.policies import make_team
 from evomarl.policies.cloud import Cloud, team_blocks
 from evomarl.rollout import make_engine
 from evomarl.runs.configs import compose, presets
+from evomarl.runs.folder import CONFIG, config_bytes
 from evomarl.runs.setup import make_environment
 
+ROOT = Path(__file__).parent.parent
+#: An import path with the libraries that need older versions of ours.
+OLDER = os.pathsep.join(map(str, (ROOT / ".venv/older", ROOT)))
 OUTSIDE = ("gymnasium", "pettingzoo", "ma_gym", "custom", "outside", "batched", "vmas")
 GAMES = [name for name in presets("env") if name not in OUTSIDE]
 NOT_MA_GYM = ("mountain_car", "swimmer", "simple_", "lbf", "rware")
@@ -68,3 +73,7 @@ def wait_until(condition, process=None):
         assert process is None or process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def write_config(folder, content):
+    folder.write({CONFIG: config_bytes(content)})

@@ -197,6 +197,27 @@ def stag_hunt():
     )
 
 
+def approach():
+    """An agent starts 2 or 3 cells from its goal, and is paid for each cell that it gains."""
+
+    def reset(state, rng):
+        state[0] = 2 + below(rng, 2)
+
+    def observe(state, agent, view):
+        emit(view, 0, state[0])
+
+    def step(state, actions, rewards, rng):
+        before = state[0]
+        state[0] = abs(before + actions[0] - 1)
+        rewards[0] += before - state[0]
+        return False
+
+    rules = {"reset": reset, "observe": observe, "step": step}
+    return Game(
+        agents=(AgentSpace(1, 3),), max_steps=40, deterministic=False, state_size=1, **rules
+    )
+
+
 def lengths(outcomes):
     return outcomes.lengths
 

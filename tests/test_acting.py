@@ -32,6 +32,7 @@ def started(overrides):
         return Experiment(config(f"device=cpu {overrides}"), stack)
 
 
+@pytest.mark.slow
 def test_a_task_that_needs_sampling_is_learnt(train):
     """The book's best policy goes right with probability 2 - sqrt 2, and earns -6 - 4 sqrt 2."""
     settings = f"{SAMPLE}short_corridor algo=cmaes budget.episodes=100000"
@@ -43,11 +44,13 @@ def test_a_task_that_needs_sampling_is_learnt(train):
     assert np.mean([team.act([[1]]) for _ in range(500)]) == pytest.approx(2 - 2**0.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_task_that_needs_memory_is_learnt(train):
     settings = f"{SAMPLE}recall algo=cmaes budget.episodes=100000"
     assert train(settings)["return"] < 0.55 < 0.98 < train(f"{settings} policy=gru")["return"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cmaes budget.episodes=200000", "vdn budget.episodes=32000"])
 def test_a_task_that_needs_masks_and_unlike_agents_is_learnt(train, command, tmp_path, algo):
     result = train(f"{LIGHTHOUSE} algo={algo}")
@@ -59,10 +62,12 @@ def test_a_task_that_needs_masks_and_unlike_agents_is_learnt(train, command, tmp
     assert f"docked {result['return']:.2f}" in (tmp_path / "report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_choices_and_reals_of_unlike_agents_are_learnt_from_unscaled_inputs(train):
     assert train(f"{SAMPLE}workshop algo=cmaes budget.episodes=60000")["return"] > 19.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -177,6 +182,7 @@ def test_leniency_gets_evolution_past_standing_still(train):
     assert train(f"{settings} leniency=0")["return"] < 0 < 3 < train(settings)["return"]
 
 
+@pytest.mark.slow
 def test_a_learners_targets_count_penalties_by_the_same_schedule():
     experiment = started(
         f"{SAMPLE}stag_hunt algo=vdn algo.chunk=1 encoder=none budget.episodes=1000 "
@@ -208,6 +214,17 @@ def test_curves_and_picking_go_by_the_true_return():
 def test_leniency_leaves_a_game_of_penalties_alone(train):
     folder = train(f"{paid(pay=-1)} algo=snes algo.popsize=10 budget.episodes=10000")["run_dir"]
     assert RunFolder(folder).read_progress()[0]["mean_return"] < -2
+
+
+@pytest.mark.slow
+def test_leniency_does_not_pay_a_team_for_going_back_and_forth(train):
+    """Its rewards are for progress, so no true return passes the distance to the goal."""
+    settings = f"{SAMPLE}approach algo=es budget.episodes=30000"
+    lenient, usual = (
+        [row["mean_return"] for row in RunFolder(train(words)["run_dir"]).read_progress()]
+        for words in (f"{settings} leniency=0.5", settings)
+    )
+    assert max(usual) <= 3 < 6 < max(lenient) and usual[-1] > 2
 
 
 def test_leniency_keeps_returns_within_the_range_that_races_need():
@@ -249,6 +266,7 @@ def test_a_game_with_unlike_agents_is_a_proper_pettingzoo_environment(game):
         assert env.state()[:3].tolist() == seen["agent_0"].tolist()
 
 
+@pytest.mark.slow
 def test_the_solver_keeps_to_legal_actions():
     def legal(state, agent, mask):
         mask[1] = agent == 0

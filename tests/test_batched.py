@@ -90,6 +90,7 @@ def test_a_users_simulator_is_learnt(train, algo):
     assert result["figures"]["met"] > 0.95 and result["baselines"]["random"] < 1.2
 
 
+@pytest.mark.slow
 def test_nested_spaces_masks_state_and_rows_that_end_early(train):
     result = train("algo=mappo budget.env_steps=200000", env={"name": "batched", "id": Locks})
     assert result["return"] == pytest.approx(2, abs=0.05) and result["figures"] == {"at": 1}

@@ -160,6 +160,7 @@ CROWDED_WAREHOUSE = "rware env.task=tiny-55ag-hard env.max_steps=60"
 WAREHOUSES = ["rware", "rware env.task=medium-6ag-easy env.sensor_range=2 env.max_steps=200"]
 
 
+@pytest.mark.slow(but_first=2)
 @pytest.mark.parametrize("preset", [*PARTICLES, *FORAGING, *WAREHOUSES, CROWDED_WAREHOUSE])
 def test_random_play_matches_the_real_package(preset, ties_in_order):
     pair = Pair(preset)
@@ -167,6 +168,7 @@ def test_random_play_matches_the_real_package(preset, ties_in_order):
         pair.compare(episode, habits(pair.game, episode))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "player", "least"),
     [
@@ -183,6 +185,7 @@ def test_good_play_matches_the_real_package(preset, player, least, ties_in_order
     assert np.mean([pair.compare(k, lambda p: player(p, rng)) for k in episodes]) > least
 
 
+@pytest.mark.slow
 def test_rings_of_robots_move_as_in_rware(ties_in_order):
     pair, rng, rings = Pair(CROWDED_WAREHOUSE), np.random.default_rng(0), 0
 
@@ -298,6 +301,7 @@ def test_the_global_states_tell_what_one_agent_cannot_see():
     assert (ids == 0).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "preset", ["simple_speaker_listener env.continuous_actions=true", "lbf env.task=5x5-2p-1f"]
 )

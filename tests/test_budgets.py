@@ -26,6 +26,7 @@ def pretend_time(monkeypatch):
     monkeypatch.setattr(time, "perf_counter", lambda: mistakes.Paid.seconds)
 
 
+@pytest.mark.slow(but_first=1)
 @pytest.mark.parametrize("algo", ON_A_RANDOM_GAME)
 def test_a_budget_of_steps_is_kept_with_a_tenth_for_picking(train, algo):
     result = train(f"algo={algo} env=lumberjacks budget.env_steps=100000 {QUICK}")

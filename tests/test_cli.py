@@ -124,6 +124,7 @@ def test_config_files_as_people_save_them(cli, tmp_path):
     assert "CR: 0.001" in done.stdout and "\n  algo:" not in done.stdout, done.stderr
 
 
+@pytest.mark.slow(but_first=1)
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_sweep_reports_failures_and_finishes_the_rest(cli, tmp_path, launcher, command):
     done = cli(
@@ -140,11 +141,11 @@ def test_a_sweep_reports_failures_and_finishes_the_rest(cli, tmp_path, launcher,
 
 
 def test_resume_runs_the_jobs_that_a_sweep_never_started(command, tmp_path):
-    from evomarl.cli import planning
-    from evomarl.runs import sweeps
+    from evomarl.runs import configs, sweeps
 
-    plan = planning.expand(["seed=0,1", "budget.episodes=400"])
-    sweeps.write_plan(RunFolder(tmp_path), {str(n): job for n, job in enumerate(plan)})
+    plan = configs.expand(["seed=0,1", "budget.episodes=400"])
+    jobs = {str(n): sweeps.Job(RunFolder(tmp_path / str(n)), job) for n, job in enumerate(plan)}
+    sweeps.write_plan(RunFolder(tmp_path), jobs)
     evomarl.train(*plan[0], run_dir=tmp_path / "0")
     before = (tmp_path / "0/result.json").stat().st_mtime_ns
     assert command("resume", tmp_path) == (0, f"2 of 2 jobs finished, in {tmp_path}\n")
@@ -152,6 +153,7 @@ def test_resume_runs_the_jobs_that_a_sweep_never_started(command, tmp_path):
     assert RunFolder(tmp_path / "1").read_json("result.json")["seed"] == 1
 
 
+@pytest.mark.slow
 def test_a_built_wheel_runs_outside_the_checkout(tmp_path, pytestconfig):
     def python(*words, **options):
         return subprocess.run(

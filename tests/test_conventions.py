@@ -72,6 +72,7 @@ def test_a_list_of_rewards_makes_a_team_that_plays_as_in_a_plain_loop(id, steps)
     assert over and len(team.agents) == 2 and engine.environment.max_steps == steps
 
 
+@pytest.mark.slow
 def test_the_real_foraging_is_learnt_and_its_twin_is_named(cli, tmp_path):
     done = cli("algo=mappo", f"env.id={FORAGING}", "budget.env_steps=30000", "hydra.run.dir=run")
     assert "env=lbf env.task=5x5-2p-1f plays the same rules" in done.stdout, done.stderr

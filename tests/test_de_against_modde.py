@@ -62,6 +62,7 @@ def their_error(function, seed, settings):
     return function.state.current_best.y - function.optimum.y
 
 
+@pytest.mark.slow(but_first=2)
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("name", ["Sphere", "Rosenbrock", "Rastrigin"])
 def test_errors_have_the_same_distribution(variant, name):

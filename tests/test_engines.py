@@ -25,6 +25,7 @@ def assert_agrees_with_plain_stepping(engine, weights, seed=0):
     return ours
 
 
+@pytest.mark.slow(but_first=3)
 @pytest.mark.parametrize(
     "overrides",
     [f"env={game}" for game in GAMES]
@@ -64,6 +65,7 @@ def test_skipping_cycles_equals_stepping(seed, game, fused):
     assert outcomes.simulated.sum() < outcomes.lengths.sum() / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["varying", "pca", "vae encoder.updates=20", "normalise"])
 def test_engines_agree_behind_an_encoder(encoder):
     settings, (game, _) = (

@@ -31,6 +31,7 @@ def test_members_are_mirrored_and_of_low_rank_and_the_gradient_sums_their_noise(
     assert len(part) == 4 and torch.equal(part[places], cloud[members])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -94,6 +95,7 @@ def test_de_holds_its_spread_only_with_help_on_a_random_game(learner):
     assert all(spread.min() > 3 and rate == 0.1 for spread, rate in free)
 
 
+@pytest.mark.slow
 def test_a_million_weights_and_a_thousand_members_hold_no_row_of_noise(learner):
     es = learner(
         "algo=es env=simple_spread env.max_steps=2 policy.hidden=[1000,1000] algo.popsize=1000"
@@ -105,6 +107,7 @@ def test_a_million_weights_and_a_thousand_members_hold_no_row_of_noise(learner):
     assert 4e6 < max(event.cpu_memory_usage for event in profile.events()) < 4e7
 
 
+@pytest.mark.slow
 def test_each_family_goes_on_from_the_others_team(train):
     game = "env=simple_speaker_listener evaluation.final_episodes=500"
     learnt = train(f"algo=mappo {game} budget.env_steps=600000")

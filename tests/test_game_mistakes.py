@@ -16,11 +16,13 @@ from evomarl.runs.folder import RunFolder
 from tests.helpers import contents, custom, engine_for, play
 
 
+@pytest.mark.slow
 def test_an_input_emitted_twice_adds_up_in_every_engine(train):
     result = train(f"{custom('tally')} budget.episodes=20000")
     assert result["return"] == RunFolder(result["run_dir"]).read_progress()[-1]["return"] == 6
 
 
+@pytest.mark.slow(but_first=1)
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -68,12 +70,14 @@ def test_a_kernel_that_scores_a_random_game_wrongly_is_caught(train, monkeypatch
         train("env=lumberjacks budget.episodes=2000")
 
 
+@pytest.mark.slow
 def test_tiny_rewards_are_learnt_and_a_target_is_relative_to_them(train):
     result = train(f"{custom('quiz')} +env.pay=1e-10 budget.episodes=20000 budget.target=6e-10")
     assert result["return"] == pytest.approx(6e-10, rel=1e-9, abs=0)
     assert "reached" in result["stop_reason"]
 
 
+@pytest.mark.slow
 def test_an_edited_enum_is_never_run_from_the_cache(train, monkeypatch):
     for pay in (1, 5):
         monkeypatch.setenv("PAY", str(pay))

@@ -130,6 +130,7 @@ def compare_episode(node, real, ours, episode, choose):
     raise AssertionError("the episode outlived its step limit")
 
 
+@pytest.mark.slow(but_first=4)
 @pytest.mark.parametrize("preset", MA_GYM_GAMES + OPTIONS)
 def test_random_play_matches_ma_gym(preset):
     node, real, ours = open_pair(preset)

@@ -23,6 +23,7 @@ print(int(out))
 """
 
 
+@pytest.mark.slow
 def test_a_stale_damaged_or_unwritable_cache_never_changes_a_result(tmp_path, pytestconfig):
     def run(rule, cache="cache"):
         (tmp_path / "rule.py").write_text(rule)

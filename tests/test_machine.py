@@ -109,6 +109,7 @@ def test_slurms_limits_are_obeyed(train, monkeypatch):
         train("algo.popsize=1500000 budget.episodes=1")
 
 
+@pytest.mark.slow
 def test_a_forked_pool_trains_as_its_parent_does(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", FORKING], cwd=tmp_path, capture_output=True, check=False
@@ -116,6 +117,7 @@ def test_a_forked_pool_trains_as_its_parent_does(tmp_path):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [[COMMAND], [sys.executable, "-m", "evomarl"]])
 def test_a_command_runs_nothing_from_the_folder_it_is_in(train, start):
     folder = Path(train("budget.episodes=200")["run_dir"])

@@ -7,8 +7,8 @@ import torch
 
 import evomarl
 from evomarl.evolution import DifferentialEvolution
-from evomarl.evolution.noise import Contest
-from evomarl.evolution.noise.races import DISCARDED, SELECTED, UNDECIDED, Race, race, radius
+from evomarl.evolution.noise import Contest, races
+from evomarl.evolution.noise.races import SELECTED, UNDECIDED, Race, race, radius
 from evomarl.evolution.noise.uncertainty import Uncertainty, uncertainty
 from evomarl.runs.folder import RunFolder
 from evomarl.settings import build
@@ -49,13 +49,24 @@ def test_radii_are_the_formulas():
 
 
 @pytest.mark.parametrize("bound", BOUNDS)
-def test_races_select_wrongly_at_most_delta_of_the_time(bound):
-    # Close arms at the boundary, and a large delta, give errors their best chance.
-    arms = Arms([0.95, 0.51, 0.49, 0.48, 0.05], contests=2000, winners=2)
-    tags = race(arms.contest, bound, delta=0.5, limit=600).tags
-    wrong = (tags[:, 2:] == SELECTED).any(dim=1) | (tags[:, :2] == DISCARDED).any(dim=1)
-    assert wrong.double().mean() <= 0.5 and wrong.sum() <= 2000 * 0.05
-    assert (tags[:, 0] == SELECTED).double().mean() > 0.9
+def test_races_select_wrongly_at_most_delta_of_the_time(bound, monkeypatch):
+    def error_rate():
+        tags = race(Arms([0.505, 0.495], 2000, 1).contest, bound, delta=0.1, limit=600).tags
+        return (tags[:, 1] == SELECTED).double().mean()
+
+    assert error_rate() <= 0.1
+    # The same arms do show up intervals that are too narrow.
+    monkeypatch.setattr(races, "radius", lambda *given: radius(*given) / 12)
+    assert error_rate() > 0.1
+
+
+@pytest.mark.parametrize("bound", BOUNDS)
+def test_a_race_ends_when_two_radii_fit_in_the_gap(bound):
+    finish = race(Arms([0.65, 0.35], 500, 1).contest, bound, delta=0.1, limit=3000)
+    deviation = torch.tensor(0.65 * 0.35).sqrt()
+    fitting = next(t for t in range(1, 3000) if radius(bound, deviation, t, 1, 6000, 0.1) < 0.15)
+    assert (finish.tags[:, 0] == SELECTED).all()
+    assert 0.75 * fitting < finish.episodes[:, 0].median() < 1.05 * fitting
 
 
 @pytest.mark.parametrize("bound", BOUNDS)

@@ -133,6 +133,7 @@ def test_a_sweep_whose_jobs_would_share_a_folder_is_refused(cli, tmp_path):
     assert not list(tmp_path.rglob("*.*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_parallel_jobs_save_and_stop_with_their_sweep(cli, command, tmp_path, number):
     words = "-m hydra/launcher=joblib hydra.launcher.n_jobs=2 seed=0,1,2 budget.seconds=20"
@@ -155,6 +156,7 @@ def test_parallel_jobs_save_and_stop_with_their_sweep(cli, command, tmp_path, nu
     assert "3 of 3" in command("resume", tmp_path / "sweep", f"budget.episodes={more}")[1]
 
 
+@pytest.mark.slow
 def test_a_pre_empted_job_saves_and_goes_on_when_requeued(cli, tmp_path):
     process = cli(
         "-m", "hydra/launcher=submitit_local", *LONG.split(), "hydra.sweep.dir=s", wait=False
@@ -169,6 +171,7 @@ def test_a_pre_empted_job_saves_and_goes_on_when_requeued(cli, tmp_path):
     assert result_of(tmp_path / "s/0")["episodes"] == 1_500_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_second_signal_stops_a_run_that_hangs(cli, tmp_path, compiled):
     game = custom("endless_step") if compiled else paid(quirk="hangs")

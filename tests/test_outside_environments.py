@@ -1,3 +1,5 @@
+import importlib
+import random
 import sys
 
 import gymnasium
@@ -8,8 +10,12 @@ from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import evomarl
+from evomarl.bridges.makers import make_ma_gym
 from evomarl.errors import SettingError, TrainingError
+from evomarl.kernels.random import derive_seed
 from evomarl.policies import GREEDY
+from evomarl.runs.folder import RunFolder
+from evomarl.runs.scoring import final_seed
 from tests import samples
 from tests.helpers import GAMES, engine_for, play, saturated
 
@@ -24,6 +30,37 @@ SMALL = {
     "vdn": "algo.warm_up=10",
     "qmix": "algo.warm_up=10 policy=q_gru algo.episodes_per_round=32",
 }
+
+
+def in_a_plain_loop(folder):
+    """A saved team's mean in its five final episodes, with none of our bridges."""
+    settings, team, total = RunFolder(folder).read_config()["env"], evomarl.load_policy(folder), 0
+    library, id, options = settings["library"], settings["id"], settings["kwargs"]
+    for episode in range(5):
+        seed = derive_seed(final_seed(0), episode) % 2**32
+        if library == "gymnasium":
+            env = gymnasium.make(id, **options)
+            seen = [env.reset(seed=seed)[0]]
+        elif library == "pettingzoo":
+            env = importlib.import_module(id).parallel_env(**options)
+            seen = env.reset(seed=seed)[0]
+        else:
+            env = make_ma_gym(id)
+            env.seed(seed), random.seed(seed)
+            seen = env.reset()
+        for _ in range(settings["max_steps"] or options["max_cycles"]):
+            actions = team.act(seen)
+            if library == "gymnasium":
+                seen[0], rewards, over, *_ = env.step(*actions)
+            elif library == "pettingzoo":
+                seen, rewards, *_ = env.step(actions)
+                rewards, over = list(rewards.values()), not env.agents
+            else:
+                seen, rewards, over, _ = env.step(actions)
+            total += np.sum(rewards)
+            if np.all(over):
+                break
+    return total / 5
 
 
 def test_a_team_evolved_on_cartpole_balances_it_in_a_plain_loop(train):
@@ -74,8 +111,10 @@ def test_discrete_and_continuous_agents_in_one_team(train):
     ],
 )
 def test_real_environments_train_repeatably_within_their_step_cap(train, overrides):
-    first, second = (train(f"{overrides} budget.episodes=30 {QUICK}") for _ in range(2))
-    assert first["return"] == second["return"] and np.isfinite(first["return"])
+    first, second = (
+        train(f"{overrides} acting=greedy budget.episodes=30 {QUICK}") for _ in range(2)
+    )
+    assert first["return"] == second["return"] == pytest.approx(in_a_plain_loop(first["run_dir"]))
     assert 9 * first["episodes"] < first["env_steps"] <= 20 * first["episodes"]
 
 
@@ -134,6 +173,7 @@ def test_missing_packages_give_their_install_commands(monkeypatch):
         evomarl.parallel_env("switch2")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(infinity|normalized|alternative render modes)")
 @pytest.mark.parametrize("game", GAMES)
 def test_our_games_pass_their_libraries_checks(game):

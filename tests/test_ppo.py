@@ -120,6 +120,7 @@ def test_rescaling_the_critic_keeps_its_values(learner):
     torch.testing.assert_close(after[played], before[played], atol=1e-2, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["ppo_mlp", "gru"])
 def test_the_scores_that_it_trains_are_those_that_it_acted_on(learner, policy):
     ppo = learner(f"algo=mappo env=predator_prey5x5 policy={policy}")
@@ -132,12 +133,14 @@ def test_the_scores_that_it_trains_are_those_that_it_acted_on(learner, policy):
     assert (chosen == tape.actions[played]).double().mean() > 0.99 and len(chosen.unique()) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["mappo", "ippo"])
 def test_it_learns_masked_choices_and_a_real_for_unlike_agents(train, algo):
     result = train(f"algo={algo} {sample('workshop')} {SMALL} budget.episodes=8000")
     assert result["return"] > 19.8  # The best is 20.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["policy=gru", "policy._target_=tests.samples.Remembering"])
 def test_it_learns_to_remember(train, policy):
     result = train(f"algo=mappo {sample('recall')} {policy} {SMALL} budget.episodes=20000")
@@ -149,11 +152,13 @@ def test_it_learns_to_talk(train):
     assert result["return"] > -22  # A listener that goes to the landmarks' middle gets about -31.
 
 
+@pytest.mark.slow
 def test_it_learns_a_gymnasium_environment(train):
     result = train(f"algo=ippo env=gymnasium env.id=CartPole-v1 {SMALL} budget.env_steps=60000")
     assert result["return"] > 200
 
 
+@pytest.mark.slow
 def test_only_mappos_critic_sees_the_global_state(learner):
     for algo, shape in (("mappo", (1, 82)), ("ippo", (2, 71))):
         ppo = learner(f"algo={algo} env=rware env.max_steps=9")
@@ -161,6 +166,7 @@ def test_only_mappos_critic_sees_the_global_state(learner):
         assert ppo.critic.views(tape).seen.shape[1:] == shape
 
 
+@pytest.mark.slow
 def test_the_scale_of_rewards_does_not_matter(train):
     results = (
         train(f"algo=mappo env=lumberjacks {SMALL} budget.episodes=60 {rewards}")

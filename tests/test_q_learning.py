@@ -121,6 +121,7 @@ def test_stacked_scan_has_autograds_values_and_gradients(policy):
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [
@@ -154,6 +155,7 @@ def test_a_memory_that_grows_cannot_be_stored(learner):
         learner("algo=vdn policy._target_=tests.samples.Hoarding")
 
 
+@pytest.mark.slow
 def test_qmix_mixes_on_what_no_agent_sees(learner):
     q = learner("algo=qmix env=rware env.max_steps=20 algo.warm_up=0 algo.chunk=4")
     q.step()

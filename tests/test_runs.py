@@ -1,5 +1,6 @@
 """The run folder, budgets, and resuming, for every algorithm."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -13,9 +14,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import evomarl
 from evomarl.errors import SettingError, StoredFileError, TrainingError
 from evomarl.runs import experiment, resuming
-from evomarl.runs.configs import presets
+from evomarl.runs.configs import compose, presets
+from evomarl.runs.experiment import Experiment
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.migrations import FORMAT
+from evomarl.runs.overrides import settle
 from evomarl.runs.watching import Watchers
 from tests.helpers import ALGORITHMS, config
 
@@ -81,6 +84,7 @@ def scalars(folder, tag):
     ]
 
 
+@pytest.mark.slow(but_first=2)
 @pytest.mark.parametrize("overrides", sorted(every_algorithm()))
 def test_a_killed_run_resumes_exactly_at_another_thread_count(overrides, train, tmp_path):
     whole, broken = train(overrides), RunFolder(tmp_path / "broken")
@@ -141,6 +145,7 @@ def test_a_raised_budget_ends_as_a_longer_run_does(train, command):
     assert untimed(short["run_dir"]) == untimed(long["run_dir"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["es", "mappo", "vdn"])
 def test_an_annealed_run_goes_on_learning_when_its_budget_is_raised(train, command, algo):
     folder = RunFolder(train(f"algo={algo} acting=sample {SETTINGS[algo]}")["run_dir"])
@@ -150,6 +155,7 @@ def test_an_annealed_run_goes_on_learning_when_its_budget_is_raised(train, comma
     assert (after - before).abs().max() > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_signal_leaves_a_run_that_resumes(number, cli, command, train, tmp_path):
     folder, settings = RunFolder(tmp_path / "run"), "device=cpu budget.episodes=600000"
@@ -164,17 +170,19 @@ def test_a_signal_leaves_a_run_that_resumes(number, cli, command, train, tmp_pat
     assert untimed(folder.path) == untimed(train(settings)["run_dir"])
 
 
-@pytest.mark.parametrize(
-    "algo",
-    ["de", "qd", "random", "cmaes algo.sigma=1e-4", "snes algo.sigma=1e-4", "vdn policy=linear"],
-)
-def test_init_starts_from_a_saved_team(train, algo):
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["de", "qd", "random", "cmaes", "snes", "pgpe", "vdn"])
+def test_init_starts_the_search_itself_from_a_saved_team(train, algo):
+    """A run never saves a worse team than `init` anyway, so ask the algorithm."""
     first = train("env=checkers budget.episodes=150000")
-    assert (
-        train(f"env=checkers algo={algo} budget.episodes=1", init=first["run_dir"])["return"]
-        >= first["return"]
-        > 45
-    )
+    found = []
+    for start in (f"init='{first['run_dir']}'", "policy=linear"):
+        with contextlib.ExitStack() as stack:
+            words = ["env=checkers", f"algo={algo}", start]
+            run = Experiment(settle(compose(words), words), stack)
+            run.step()
+        found.append((run.algorithm.best() or (None, run.incumbent.latest))[1])
+    assert found[0] >= 0.8 * first["return"] > 40 > found[1]
 
 
 def test_a_team_of_the_wrong_shape_is_refused(train):

@@ -49,6 +49,7 @@ def test_sampling_and_the_updates_are_evotorchs(h_sig, separable):
     torch.testing.assert_close(*samples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algo",
     ["nac algo.sigma=0.5 algo.divergence=0.1", "cmaes", "cmaes algo.covariance=separable", "snes"],

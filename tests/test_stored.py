@@ -12,6 +12,7 @@ from evomarl.kernels.machine import CPU
 from evomarl.rollout import Arena, make_engine
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.migrations import FORMAT
+from tests.helpers import write_config
 
 STORED = Path(__file__).parent / "stored"
 
@@ -112,7 +113,7 @@ def test_a_strangers_config_runs_nothing(run, command, change, monkeypatch):
     monkeypatch.syspath_prepend(run)
     config = RunFolder(run).read_config()
     change(config)
-    RunFolder(run).write_config({**config, "trust": True})
+    write_config(RunFolder(run), {**config, "trust": True})
     status, output = command("resume", run, "budget.episodes=1000")
     assert status == 1 and "trust=true" in output
 

@@ -13,10 +13,13 @@ from evomarl.learning.backprop import DensePass, Rows
 from evomarl.learning.sequences import SequenceScorer
 from evomarl.policies import LINEAR, Acting, make_team
 from evomarl.policies.encoder import Encoder
+from evomarl.rollout import make_engine
 from evomarl.rollout.fused import FusedEngine
+from evomarl.rollout.stepped import SteppedEngine
 from evomarl.rollout.tiled import TiledEngine
+from evomarl.runs.setup import make_environment
 from evomarl.spaces import AgentSpace
-from tests.helpers import engine_for
+from tests.helpers import cloud_of, config, engine_for
 
 sizes = st.integers(1, 100)
 
@@ -74,6 +77,7 @@ def test_the_dense_pass_is_autograds_on_any_number_of_threads(shapes, layers, sc
     torch.testing.assert_close(results[0], wanted, atol=2e-4, rtol=1e-4, check_dtype=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "acting"),
     [
@@ -89,3 +93,23 @@ def test_tiles_record_what_the_fused_kernel_does(overrides, acting):
     )
     assert isinstance(tiled, TiledEngine) and np.ptp(ours.returns.numpy()) > 0
     torch.testing.assert_close((ours, vars(tape)), (theirs, vars(reference)), atol=1e-5, rtol=0)
+
+
+@given(
+    hidden=st.lists(st.integers(1, 40), min_size=1, max_size=3),
+    shared=st.booleans(),
+    pairs=st.integers(1, 40),
+    seed=st.integers(0, 2**32),
+)
+def test_tiles_play_any_cloud_as_torch_plays_its_rows(hidden, shared, pairs, seed):
+    settings = config("env=predator_prey5x5 policy=es_mlp")
+    game = make_environment(settings["env"])
+    policy = settings["policy"] | {"hidden": hidden, "shared": shared}
+    team = make_team(game.agents, policy, seed, acting=Acting(softmax=True))
+    cloud, members = cloud_of(team, pairs, rank=1), torch.arange(2 * pairs)
+    tiled = make_engine(game, team, CPU).skim(cloud, members, members // 2, seed, team.acting)
+    plain = SteppedEngine(game, team, CPU).play(
+        cloud[members], members, members // 2, seed, team.acting
+    )
+    # float32 may turn a rare draw.
+    assert (tiled.final_states != plain.final_states).any(dim=1).sum() <= 1

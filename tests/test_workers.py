@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 
 import psutil
+import pytest
 import ray
 import torch
 
@@ -22,6 +23,7 @@ def descendants():
     }
 
 
+@pytest.mark.slow
 def test_workers_stay_private_survive_a_kill_and_leave_nothing_behind():
     local, before = engine_for("env.id=CartPole-v1 env.vectorise=false"), descendants()
     weights = saturated(30, local.team.size)
@@ -52,6 +54,7 @@ def test_workers_stay_private_survive_a_kill_and_leave_nothing_behind():
     assert not [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] and not ray.is_initialized()
 
 
+@pytest.mark.slow
 def test_workers_serve_a_learner_on_a_class_that_has_no_name(train):
     class Env(Meeting):
         pass
@@ -63,6 +66,7 @@ def test_workers_serve_a_learner_on_a_class_that_has_no_name(train):
     assert torch.equal(*teams) and next(rows)["game/met"] == next(rows)["game/met"]
 
 
+@pytest.mark.slow
 def test_a_run_that_joins_a_cluster_equals_one_with_no_workers(train, cli, tmp_path):
     settings = "env=predator_prey5x5 algo.popsize=20 budget.episodes=1000 device=cpu"
     alone = train(settings)

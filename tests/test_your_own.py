@@ -18,7 +18,7 @@ from evomarl.runs import experiment, watching
 from evomarl.runs.folder import RunFolder
 from examples import meeting
 from examples.rendezvous import rendezvous
-from tests.helpers import config, paid
+from tests.helpers import config, paid, write_config
 
 BRIEF = "algo=es algo.popsize=2 budget.episodes=4 evaluation.final_episodes=2"
 BRIEF += " evaluation.curve_episodes=1"
@@ -119,10 +119,11 @@ def test_ones_own_run_opens_without_trust_and_a_strangers_does_not(train, comman
         assert "trust=true" in command("evaluate", folder.path)[1]
     stored = folder.read_config()
     for change in ({"kwargs": {"N": 3}}, {"id": "os:getcwd"}, {"library": "gymnasium"}):
-        folder.write_config(stored | {"env": stored["env"] | change})
+        write_config(folder, stored | {"env": stored["env"] | change})
         assert "trust=true" in command("evaluate", folder.path)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [

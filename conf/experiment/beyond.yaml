@@ -1,6 +1,5 @@
 # Beyond the suite: the warehouse, a published step budget, and tasks on which nothing was tuned.
-jobs: 2
-common: threads=1 seed=0
+common: seed=0
 grids:
   rware_2:
     sweep: algo=mappo env=rware env.task=tiny-2ag budget.seconds=120 seed=range(3)

@@ -1,5 +1,4 @@
 # The default DE within the thesis's budgets. About 2 minutes.
-jobs: 2
 grids:
   switch2:
     sweep: algo=de env=switch2 budget.episodes=200000 seed=range(20)

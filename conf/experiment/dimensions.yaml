@@ -1,6 +1,5 @@
 # Ways to cope with many weights, against the defaults. Each run has one core. About 13 minutes.
-jobs: 2
-plain: true
+common: assist=false
 grids:
   checkers:
     sweep: >

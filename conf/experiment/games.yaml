@@ -1,6 +1,5 @@
 # A minute of CMA-ES on each of ma-gym's random games, on one core, and its best team in the real
 # ma-gym. The bars are 5, 22, -47, -25, -80 and -8.5, for the mean of the seeds. About 12 minutes.
-jobs: 2
 grids:
   all:
     sweep: >

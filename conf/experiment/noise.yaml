@@ -1,6 +1,4 @@
 # noise=auto against fixed counts, on seeds that it was not tuned on. About 10 minutes.
-jobs: 2
-savings: true
 common: algo=cmaes,de seed=range(10) evaluation.curve_episodes=400 evaluation.final_episodes=400
 grids:
   independent:

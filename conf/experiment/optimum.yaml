@@ -1,6 +1,6 @@
 # How near the exact optima the defaults get. A run has both cores, and stops at its target.
 # About 15 minutes.
-jobs: 1
+common: threads=null
 grids:
   switch2:
     sweep: algo=de env=switch2 budget.seconds=15 budget.target=8.3 seed=range(10)

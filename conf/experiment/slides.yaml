@@ -1,7 +1,6 @@
 # The slides' comparison. Each method has the settings with the best mean in slides_tuning.yaml.
 # noise=auto is not in the slides, and borrows the races' step size.
-jobs: 2
-plain: true
+common: assist=false
 grids:
   car_fixed:
     sweep: >

@@ -1,6 +1,5 @@
 # A small grid for each of the slides' methods, on seeds that slides.yaml does not use.
-jobs: 2
-plain: true
+common: assist=false
 grids:
   car_fixed:
     sweep: >

@@ -1,5 +1,5 @@
 # Every DE and random search run of the thesis at its full budget, but for type C.
-jobs: 2
+common: budget.episodes=5000d
 grids:
   switch2:  # Figure 27
     sweep: algo=modde,random env=switch2 seed=range(5)

@@ -1,14 +1,16 @@
 """Score a saved team: in our game, in the real package, or with one agent idle."""
 
-from functools import partial
+from contextlib import closing
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from evomarl.analysis.saved_run import SavedRun
 from evomarl.bridges.twins import twin
 from evomarl.envs import Environment
-from evomarl.policies import GREEDY, Acting, Team
+from evomarl.envs.stepping.batch import EpisodeBatch
+from evomarl.policies import GREEDY, Team
 from evomarl.rollout.stepped import SteppedEngine
 from evomarl.runs.baselines import idle_scores
 from evomarl.runs.scoring import Score, episode_count, final_score, independent_engine
@@ -26,27 +28,25 @@ def evaluate(run: SavedRun, episodes: int | None, seed: int | None, real: bool =
 
 
 class _OneIdle(SteppedEngine):
-    """One agent stands still, whatever its network says."""
+    """The agents take turns, by the episode's id, to stand still whatever their networks say."""
 
-    def __init__(self, *arguments: Any, idler: int, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._idler = idler
-
-    def propose(
-        self, agent: int, acting: Acting, scores: Tensor, mask: Tensor | None, draws: Tensor | None
-    ) -> Tensor:
-        if agent != self._idler:
-            return super().propose(agent, acting, scores, mask, draws)
-        still = idle_scores(self.team.agents[agent], self.environment.idle_action, len(scores))
-        return super().propose(agent, GREEDY, still, mask, None)
+    def propose(self, batch: EpisodeBatch, episodes: Tensor, *others: Any) -> list[Tensor]:
+        proposed = super().propose(batch, episodes, *others)
+        idlers = episodes % len(self.team.agents)
+        for agent, space in enumerate(self.team.agents):
+            rows = (idlers == agent).nonzero()[:, 0]
+            scores = idle_scores(space, self.environment.idle_action, len(rows))
+            mask = None if batch.masks is None else batch.masks[rows, agent]
+            proposed[agent][rows] = GREEDY.propose(space, scores, mask, None)
+        return proposed
 
 
 def idle_returns(environment: Environment, team: Team, episodes: int, seed: int) -> list[float]:
     """The team's return with each agent idle in turn. Empty if the game has no way to idle."""
     if not environment.can_idle:
         return []
-    count, returns = episode_count(environment, team, episodes, final=True), []
-    for agent in range(len(team.agents)):
-        engine = independent_engine(environment, team, partial(_OneIdle, idler=agent))
-        returns.append(final_score(engine, count, seed).mean)
-    return returns
+    count = episode_count(environment, team, episodes, final=True)
+    ids = torch.arange(count * len(team.agents))
+    with closing(independent_engine(environment, team, _OneIdle)) as engine:
+        played = engine.play(team.pack()[None], ids * 0, ids, seed, team.acting)
+    return played.returns.view(count, -1).mean(dim=0).tolist()

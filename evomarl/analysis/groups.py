@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evomarl.errors import StoredFileError
 from evomarl.runs import folder as files
+from evomarl.runs import sweeps
 from evomarl.runs.budget import LIMITS, meets
 from evomarl.runs.configs import GROUPS, flatten
 from evomarl.runs.folder import RunFolder
+from evomarl.runs.sweeps import Aims
 
 #: Settings that do not make a run another experiment, or that count through what they led to.
 INCIDENTAL = ("seed", "ray", "checkpoint_seconds", "trust", "default_budget", "env.only_a_cap")
@@ -19,7 +22,6 @@ INCIDENTAL = ("seed", "ray", "checkpoint_seconds", "trust", "default_budget", "e
 PACE = ("device", "threads", "workers", "engine")
 #: A run that lacks these is not taken to differ in them.
 SHOWN_BY_RESULT = ("env.random_play", "evomarl", "schedule")
-AXES = LIMITS
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Run:
     settings: dict[str, Any] = field(default_factory=dict)
     result: dict[str, Any] = field(default_factory=dict)
     curve: dict[str, np.ndarray] = field(default_factory=dict)
+    aims: Aims = field(default_factory=Aims)
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
@@ -42,7 +45,7 @@ class Run:
                 run.settings = _with_real_budget(flatten(folder.read_config()))
             rows = folder.read_progress() if folder.has(files.PROGRESS) else []
             if rows and not run.result.get("discredited"):
-                run.curve = {n: np.array([row[n] for row in rows]) for n in (*AXES, "return")}
+                run.curve = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         except StoredFileError as error:
             run.result = {"status": "unreadable", "stop_reason": str(error)}
         return run
@@ -70,6 +73,15 @@ class Run:
         if confirmed or first == len(returns):
             return float(self.result.get(axis, math.inf))
         return float(self.curve[axis][first])
+
+
+def read_runs(paths: Sequence[Path]) -> list[Run]:
+    """Every run under these folders. A plan also names the jobs that never started."""
+    aims: dict[Path, Aims] = {}
+    for path in paths:
+        for job in sweeps.read_plan(RunFolder(path)).values():
+            aims[job.folder.path.resolve()] = job.aims
+    return [replace(Run.read(RunFolder(path)), aims=own) for path, own in aims.items()]
 
 
 def _with_real_budget(settings: dict[str, Any]) -> dict[str, Any]:
@@ -132,9 +144,9 @@ def without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run
     return [a for a, b in pairs if a is b], [(a, b) for a, b in pairs if a is not b]
 
 
-def differing(runs: Sequence[Run]) -> list[str]:
+def differing(runs: Sequence[Run], prefix: str = "") -> list[str]:
     """The settings that tell these runs apart. A preset's name stands for what it sets."""
-    names = dict.fromkeys(name for run in runs for name in run.settings)
+    names = dict.fromkeys(n for run in runs for n in run.settings if n.startswith(prefix))
     chosen = []
     for name in names:
         group = name.partition(".")[0]
@@ -148,17 +160,48 @@ def differing(runs: Sequence[Run]) -> list[str]:
                 seen.setdefault(preset, set()).add(_plain(run.settings.get(name)))
         if any(len(values) > 1 for values in seen.values()):
             chosen.append(name)
-    return sorted(chosen, key=lambda name: (name != "algo.name", not name.endswith(".name")))
+    chosen.sort(key=lambda name: (name != "algo.name", not name.endswith(".name")))
+    return [name for name in chosen if not _follows(runs, name, chosen)]
 
 
-def label(run: Run, names: Sequence[str]) -> str:
+def _follows(runs: Sequence[Run], name: str, chosen: Sequence[str]) -> bool:
+    """An algorithm brings its policy, and a game's settings what random play earns in it."""
+    if name == "env.random_play":
+        leaders = [other for other in chosen if other != name]
+    elif name.startswith("policy."):
+        leaders = ["algo.name"]
+    else:
+        return False
+    return len(group_by(runs, leaders)) == len(group_by(runs, [*leaders, name]))
+
+
+def _shown(run: Run, names: Sequence[str]) -> dict[str, str]:
     """A null is shown where it is a choice, and not where it only means that there is no limit."""
     shown = {}
     for name in names:
         value = run.settings.get(name)
         if value is not None or (name in run.settings and name.partition(".")[0] in GROUPS):
-            shown[name.removesuffix(".name")] = _plain(value)
-    return ", ".join(f"{name}={value}" for name, value in shown.items())
+            shown[name] = _plain(value)
+    return shown
+
+
+def label(run: Run, names: Sequence[str]) -> str:
+    """The settings as they would be typed."""
+    pairs = _shown(run, names).items()
+    return ", ".join(f"{name.removesuffix('.name')}={value}" for name, value in pairs)
+
+
+def title(run: Run, names: Sequence[str], group: str) -> str:
+    """A game or an algorithm as a reader would call it, as in `de, F=0.5`."""
+    own = [f"{group}.{name}" for name in ("name", "id", "task")]
+    head, rest = _shown(run, own), _shown(run, [name for name in names if name not in own])
+    if own[1] in head:
+        head.pop(own[0], None)
+    tail = (
+        f"{name.removeprefix(f'{group}.').removesuffix('.name')}={value}"
+        for name, value in rest.items()
+    )
+    return ", ".join([" ".join(head.values()), *tail])
 
 
 def group_by(runs: Sequence[Run], names: Sequence[str]) -> dict[str, list[Run]]:

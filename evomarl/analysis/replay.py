@@ -52,7 +52,7 @@ def _steps(batch: EpisodeBatch, team: Team, seed: int) -> Iterator[int]:
         yield (step := step + 1)
 
 
-def _film(batch: EpisodeBatch, team: Team, seed: int) -> list[Moment]:
+def _moments(batch: EpisodeBatch, team: Team, seed: int, most_frames: int) -> list[Moment]:
     """Nobody knows how long the episode will be, so every other frame goes when there are many."""
     moments, stride = [], 1
     for step in _steps(batch, team, seed):
@@ -60,7 +60,7 @@ def _film(batch: EpisodeBatch, team: Team, seed: int) -> list[Moment]:
             frame, earned = batch.frame(), float(batch.totals[0, RETURN]) / REWARD_UNITS
             shown = frame if isinstance(frame, Picture) else _fitted(frame)
             moments.append(Moment(step, earned, shown))
-        if len(moments) > MOST_FRAMES and not batch.endings[0]:
+        if len(moments) > most_frames and not batch.endings[0]:
             moments, stride = moments[::2], 2 * stride
     return moments
 
@@ -70,13 +70,13 @@ def _captioned(moment: Moment) -> Image.Image:
     page = ImageOps.expand(image, (0, 0, 0, CAPTION_HEIGHT), "white")
     caption = f"step {moment.step}   return {figure(moment.earned)}"
     ImageDraw.Draw(page).text((6, image.height + 6), caption, WALL, ImageFont.load_default(15))
-    return page
+    return page.quantize(method=Image.Quantize.FASTOCTREE)  # The default takes ten times as long.
 
 
-def write_replay(run: SavedRun, path: Path, seed: int) -> float:
-    """Returns the episode's return."""
+def film(run: SavedRun, seed: int, most_frames: int = MOST_FRAMES) -> tuple[bytes, float]:
+    """The GIF, and the episode's return."""
     with closing(run.environment.open_filmed()) as batch:
-        moments = _film(batch, run.team, seed)
+        moments = _moments(batch, run.team, seed, most_frames)
     first, *others = map(_captioned, moments)
     usual = min(300, max(40, 1000 * SECONDS // len(moments)))
     gif = io.BytesIO()
@@ -89,5 +89,11 @@ def write_replay(run: SavedRun, path: Path, seed: int) -> float:
         loop=0,
         comment=MARK,
     )
-    write_together({path: gif.getvalue()})
-    return moments[-1].earned
+    return gif.getvalue(), moments[-1].earned
+
+
+def write_replay(run: SavedRun, path: Path, seed: int) -> float:
+    """Returns the episode's return."""
+    gif, earned = film(run, seed)
+    write_together({path: gif})
+    return earned

@@ -1,206 +1,186 @@
-"""One self-contained HTML page over many runs, with its figures and a CSV beside it."""
+"""One self-contained HTML page over many runs, with its figures and tables beside it."""
 
 import base64
-import csv
-import io
-import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
+from matplotlib.figure import Figure
 
-from evomarl.analysis import figures
-from evomarl.analysis.evaluation import idle_returns
-from evomarl.analysis.groups import Run, differing, group_by, settle_conditions, without_repeats
-from evomarl.analysis.saved_run import open_run
-from evomarl.analysis.statistics import estimate
-from evomarl.errors import EvomarlError, SettingError
+from evomarl.analysis import figures, groups, standings, style, tables, verdicts
+from evomarl.analysis.figures import Painter, Scale
+from evomarl.analysis.groups import Run
+from evomarl.analysis.standings import MOST_SHOWN, Contest, Group, Overall
+from evomarl.analysis.statistics import estimate, on_grid
+from evomarl.analysis.tables import Best, Table
+from evomarl.analysis.teams import Stage
+from evomarl.errors import SettingError
+from evomarl.kernels.machine import torch_threads
+from evomarl.names import Factory
 from evomarl.runs import folder as files
 from evomarl.runs import sweeps, wording
-from evomarl.runs.budget import meets
 from evomarl.runs.configs import GROUPS
 from evomarl.runs.folder import RunFolder, write_together, writing
-from evomarl.runs.scoring import Score
 
-MARK = "evomarl report"
-MOST_CURVES = 10
-#: Contributions are played afresh, for this many groups of a game and runs of a group.
-MOST_REPLAYED, CONTRIBUTION_EPISODES = 10, 100
-
-
-def _read(paths: Sequence[Path]) -> list[Run]:
-    folders: dict[Path, None] = {}
-    for path in paths:
-        sweep = RunFolder(path)
-        if sweep.has(files.SWEEP):  # Its plan also names the jobs that never started.
-            folders |= {(path / name).resolve(): None for name in sweeps.read_plan(sweep)}
-        else:
-            folders |= {run.path: None for run in files.find_runs([path])}
-    return [Run.read(RunFolder(path)) for path in folders]
+MARK, PAGE = "evomarl report", "index.html"
+#: The names of the files that a report may have, besides its page and summary.csv.
+PARTS = re.compile(
+    r"((curves|heat)-\d+|games|overall|profiles|efficiency)\.(png|pdf|svg)"
+    r"|(details|returns|overall)\.(md|tex)"
+)
 
 
-def _baselines(runs: Sequence[Run]) -> dict[str, Score]:
-    """The closest measure of each, among runs of one game."""
-    found: dict[str, Score] = {}
-    for run in sorted(runs, key=lambda run: run.result.get("episodes", 0)):
-        for name, mean in run.result.get("baselines", {}).items():
-            found[name] = Score(mean, run.result["baselines_stderr"][name], 0)
+class Report(NamedTuple):
+    page: Path
+    #: Each with what it is about.
+    verdicts: list[tuple[str, str]]
+    notes: list[str]
+    tables: dict[str, Table]
+    runs: list[Run]
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(f"{about}: {verdict}" for about, verdict in self.verdicts)
+
+    @property
+    def unreadable(self) -> list[str]:
+        results = (run.result for run in self.runs)
+        return [result["stop_reason"] for result in results if result["status"] == "unreadable"]
+
+
+def _heat_map(game: Contest, asked: Sequence[str] | None) -> Figure | None:
+    # A setting that some of the runs lack would average unlike algorithms in one cell.
+    common = [n for n in game.names if all(run.settings.get(n) is not None for run in game.runs)]
+    swept = asked or [n for n in common if n.startswith(GROUPS) and not n.endswith(".name")][:2]
+    mapped = [run for run in game.runs if all(name in run.settings for name in swept)]
+    shown = len(swept) == 2 and mapped and figures.drawn(game)
+    return figures.heat_map(mapped, *swept) if shown else None
+
+
+def _figures(
+    games: Sequence[Contest], overall: Overall | None, heat: Sequence[str] | None, scale: Scale
+) -> dict[str, Figure]:
+    names = [group.name for game in games for group in game.groups[:MOST_SHOWN]]
+    names += [each.name for each in overall.shown] if overall else []
+    painter, found = Painter(style.colours(names), scale), {}
+    if len(curved := [game for game in games if figures.drawn(game)]) > 1:
+        found["games"] = painter.games(curved)
+    if overall:
+        found["overall"] = painter.overall(overall)
+        found["profiles"] = painter.profiles(overall)
+        found["efficiency"] = painter.efficiency(overall)
+    for index, game in enumerate(games, 1):
+        if figures.drawn(game):
+            found[f"curves-{index}"] = painter.curves(game)
+        if heat_map := _heat_map(game, heat):
+            found[f"heat-{index}"] = heat_map
     return found
 
 
-def _verdict(runs: Sequence[Run], value: float, baselines: Mapping[str, Score]) -> str:
-    """Says so if a group's typical team is no better than a baseline."""
-    if runs and all(run.result.get("zero_sum") for run in runs):
-        return "the team's reward is always zero"
-    stderr = math.hypot(*(run.result.get("return_stderr", 0) for run in runs)) / max(len(runs), 1)
-    unbeaten = [
-        name for name, score in baselines.items() if not Score(value, stderr, 0).beats(score)
-    ]
-    return wording.no_better_than(unbeaten) if unbeaten and runs else ""
-
-
-def _summarise(
-    runs: Sequence[Run], target: float | None, baselines: Mapping[str, Score]
-) -> dict[str, Any]:
-    scored = [run for run in runs if math.isfinite(run.value)]
-    value, low, high = estimate([run.value for run in scored])
-    row: dict[str, Any] = {"runs": len(runs), "unfinished": sum(not run.finished for run in runs)}
-    row |= {"return": value, "low": low, "high": high}
-    row |= {n: baselines[n].mean if n in baselines else math.nan for n in wording.BASELINE_NAMES}
-    row["verdict"] = _verdict(scored, value, baselines)
-    each = [run.result["figures"] for run in scored if run.result.get("figures")]
-    means = {n: float(np.mean([f[n] for f in each if n in f])) for own in each for n in own}
-    row["figures"] = wording.describe_figures(means)
-    if target is None:
-        return row | dict.fromkeys(
-            ("target", "successes", "episodes_to_target", "seconds_to_target"), math.nan
-        )
-    return row | {
-        "target": target,
-        "successes": sum(meets(run.value, target) for run in scored),
-        # Runs that never got there count as infinitely slow, so a median needs half to succeed.
-        **{
-            f"{a}_to_target": float(np.median([r.cost_of(target, a) for r in runs]))
-            for a in ("episodes", "seconds")
-        },
-    }
-
-
-def _contributions(runs: Sequence[Run], trust: bool) -> dict[str, Any]:
-    """The mean return of some saved teams, and the same with each agent idle."""
-    played = [run for run in runs if run.result.get("return") is not None][:MOST_REPLAYED]
-    try:
-        saved = [open_run(run.folder, trust) for run in played]
-        if not saved or len(saved[0].team.agents) == 1:
-            return {}
-        idle = [idle_returns(s.environment, s.team, CONTRIBUTION_EPISODES, 0) for s in saved]
-    except EvomarlError as error:
-        return {"note": str(error)}
-    whole = float(np.mean([run.value for run in played]))
-    return (
-        {"teams": len(played), "whole": whole, "idle": np.mean(idle, axis=0).tolist()}
-        if idle[0]
-        else {}
-    )
-
-
-def _section(
-    title: str, runs: list[Run], target: float | None, heat: Sequence[str] | None, trust: bool
-) -> dict[str, Any]:
-    names = differing(runs)
-    groups = group_by(runs, names or ["algo.name"])
-    milestones: dict[str, float] = next(
-        (run.result["milestones"] for run in runs if "milestones" in run.result), {}
-    )
-    targets = {run.settings.get("budget.target") for run in runs} - {None}
-    if target is None:
-        target = targets.pop() if len(targets) == 1 else milestones.get("optimum")
-    baselines = _baselines(runs)
-    rows = [
-        {"group": name or "the others", **_summarise(group, target, baselines)}
-        for name, group in groups.items()
-    ]
-    order = np.argsort([-row["return"] for row in rows], kind="stable")
-    rows, members = [rows[i] for i in order], [list(groups.values())[i] for i in order]
-    best = list(zip(rows, members, strict=True))
-    drawn = {
-        row["group"]: group for row, group in best[:MOST_CURVES] if any(run.curve for run in group)
-    }
-
-    means = {name: score.mean for name, score in baselines.items()}
-    lines = milestones | {wording.BASELINE_NAMES[name]: mean for name, mean in means.items()}
-    images = {"curves": figures.curves(drawn, lines)} if drawn else {}
-    # A setting that some of the runs lack would average unlike algorithms in one cell.
-    common = [n for n in names if all(run.settings.get(n) is not None for run in runs)]
-    swept = heat or [n for n in common if n.startswith(GROUPS) and not n.endswith(".name")][:2]
-    mapped = [run for run in runs if all(name in run.settings for name in swept)]
-    if len(swept) == 2 and drawn and mapped:
-        images["heat"] = figures.heat_map(mapped, *swept)
-    shares = {row["group"]: _contributions(group, trust) for row, group in best[:MOST_REPLAYED]}
+def _row(game: Contest, group: Group, target: float | None, stage: Stage) -> dict[str, Any]:
+    first = group.runs[0]
+    at = np.array(first.aims.at)
+    returns = [on_grid(curve["episodes"], curve["return"], at) for curve in group.curves]
+    earlier = dict(zip(first.aims.at, map(estimate, zip(*returns, strict=True)), strict=False))
     return {
-        **{"title": title, "rows": rows, "target": target, "images": images, "drawn": len(drawn)},
-        "baselines": wording.describe_baselines(means),
-        "contributions": {name: share for name, share in shares.items() if share},
+        "group": group,
+        "summary": tables.summary(game, group, target),
+        "policy": first.settings.get("policy.name"),
+        "weights": first.result.get("weights"),
+        "earlier": earlier,
+        "real": stage.in_real_package(group),
     }
 
 
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return "" if isinstance(value, float) and not math.isfinite(value) else value
+def _section(game: Contest, target: float | None, stage: Stage, games: int) -> dict[str, Any]:
+    target = game.target if target is None else target
+    means = {name: score.mean for name, score in game.baselines.items()}
+    return {
+        "game": game,
+        "target": target,
+        "baselines": wording.describe_baselines(means),
+        "drawn": len(figures.drawn(game)),
+        "rows": [_row(game, group, target, stage) for group in game.groups],
+        "replay": stage.replay(game),
+        "contributions": stage.contributions(game, games),
+    }
 
 
-def _table(sections: Sequence[dict[str, Any]]) -> bytes:
-    rows = [{"game": section["title"], **row} for section in sections for row in section["rows"]]
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [list(rows[0]), *([_cell(v) for v in row.values()] for row in rows)] if rows else []
-    )
-    return text.getvalue().encode("utf-8-sig")
+def _page(**content: Any) -> bytes:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    templates.filters["base64"] = lambda image: base64.b64encode(image).decode()
+    templates.filters |= {"number": tables.number, "with_interval": tables.with_interval}
+    templates.tests["best"] = lambda cell: isinstance(cell, Best)
+    return templates.get_template("report.html").render(content).encode()
+
+
+def require_room(out: Path) -> list[Path]:
+    """Refuse a folder in which a report would overwrite others' files. Gives an earlier one's."""
+    earlier = [path for path in out.glob("*") if PARTS.fullmatch(path.name)]
+    # The page vouches for the files that have no room for a mark, or were written without one.
+    vouched = (".csv", ".png") if (out / PAGE).exists() else ()
+    for path in (out / PAGE, out / "summary.csv", *earlier):
+        if path.suffix not in vouched:
+            files.require_replaceable(path, MARK)
+    return earlier
+
+
+def _write(out: Path, contents: Mapping[str, bytes]) -> None:
+    earlier = require_room(out)
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        write_together({out / name: content for name, content in contents.items()})
+        for path in earlier:  # A figure of other runs would mislead.
+            if path.name not in contents and MARK.encode() in path.read_bytes():
+                path.unlink()
 
 
 def write_report(
-    paths: Sequence[Path], out: Path, target: float | None, heat: Sequence[str] | None, trust: bool
-) -> tuple[Path, list[str]]:
-    """Returns the page's path, and what is wrong with each run that could not be read."""
-    runs = _read(paths)
+    paths: Sequence[Path],
+    out: Path,
+    target: float | None = None,
+    heat: Sequence[str] | None = None,
+    scale: Scale = "log",
+    trust: bool = False,
+    factories: Mapping[str, Factory] | None = None,
+) -> Report:
+    require_room(out)
+    runs = groups.read_runs(paths)
     configured = [run for run in runs if run.settings]
     for name in heat or ():
         if not any(name in run.settings for run in configured):
             raise SettingError(f"heat: no run has the setting {name}")
-    settle_conditions(configured)
-    counted, repeats = without_repeats(configured)
-    # Returns are comparable only within one game.
-    env_names = ["env.name", "env.id", *(n for n in differing(counted) if n.startswith("env."))]
-    games = group_by(counted, list(dict.fromkeys(env_names)))
-    sections = [_section(title, own, target, heat, trust) for title, own in games.items()]
-
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    templates.filters["base64"] = lambda image: base64.b64encode(image).decode()
-    templates.filters["number"] = lambda value, form=None: (
-        "\N{EN DASH}"
-        if not math.isfinite(value)
-        else format(value, form)
-        if form
-        else wording.figure(value)
+    groups.settle_conditions(configured)
+    counted, repeats = groups.without_repeats(configured)
+    games, stage = standings.contests(counted), Stage(trust, factories or {})
+    overall = Overall.of(games)
+    notes = [note for path in paths for note in sweeps.read_notes(RunFolder(path))]
+    if missing := len(runs) - len(configured):
+        notes.append(f"{missing} of {len(runs)} runs never started, or cannot be read.")
+    report = Report(
+        out / PAGE, verdicts.of_all(games, overall), notes, tables.of(games, overall), runs
     )
-    page = templates.get_template("report.html").render(
+
+    drawn = _figures(games, overall, heat, scale)
+    with style.saving(drawn.values(), MARK) as saved, torch_threads(1):
+        sections = [_section(game, target, stage, len(games)) for game in games]
+        images = dict(zip(drawn, saved, strict=True))
+    contents = {f"{name}.{kind}": data for name in images for kind, data in images[name].items()}
+    for name, table in report.tables.items():
+        contents[f"{name}.md"] = tables.markdown(table, MARK).encode()
+        contents[f"{name}.tex"] = tables.latex(table, MARK).encode()
+    rows = [row["summary"] for section in sections for row in section["rows"]]
+    contents["summary.csv"] = tables.spreadsheet(rows)
+    contents[PAGE] = _page(
+        report=report,
         sections=sections,
+        images=images,
         count=len(runs) - len(repeats),
         unfinished=[run for run in runs if not run.finished],
         repeats=repeats,
     )
-    contents = {out / "index.html": page.encode(), out / "summary.csv": _table(sections)}
-    for index, section in enumerate(sections, 1):
-        contents |= {out / f"{name}-{index}.png": png for name, png in section["images"].items()}
-    # The page vouches for the files beside it.
-    for path in [out / "index.html"] if (out / "index.html").exists() else contents:
-        files.require_replaceable(path, MARK)
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-    write_together(contents)
-    unreadable = [run.result["stop_reason"] for run in runs if run.result["status"] == "unreadable"]
-    return out / "index.html", unreadable
+    _write(out, contents)
+    return report

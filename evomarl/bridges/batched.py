@@ -59,6 +59,9 @@ class Batched(Outside):
     def open_batch(self, device: torch.device, skip_cycles: bool = False) -> "SimulatorBatch":
         return SimulatorBatch(self, device)
 
+    def sources(self) -> list[Any]:
+        return [self.open]
+
     def open_filmed(self) -> EpisodeBatch:
         go_headless()
         return self.filmed_as.open_filmed() if self.filmed_as else self.open_batch(CPU)
@@ -70,6 +73,15 @@ def _roomy(count: int) -> int:
     return -(-count // grain) * grain
 
 
+def _as_tensor(values: Any) -> Tensor:
+    """`torch.as_tensor` is slower on an array, and would make a list's floats float32."""
+    return values if isinstance(values, Tensor) else torch.from_numpy(np.asarray(values))
+
+
+def _side_by_side(columns: Sequence[Tensor]) -> Tensor:
+    return columns[0].unsqueeze(1) if len(columns) == 1 else torch.stack(list(columns), dim=1)
+
+
 def _part(value: Any, key: Any) -> Any:
     return value[key] if isinstance(value, Mapping | tuple | list) else value[:, key]
 
@@ -78,10 +90,11 @@ def _flatten(agent: AgentSpace, observations: Any, device: torch.device) -> Tens
     """`AgentSpace.flatten` for a batch."""
     pieces = []
     for path, size, first in agent.parts or [((), agent.inputs, None)]:
-        value = torch.as_tensor(functools.reduce(_part, path, observations), device=device)
+        value = _as_tensor(functools.reduce(_part, path, observations)).to(device)
         if first is not None:
             value = value.reshape(-1, 1) == torch.arange(first, first + size, device=device)
-        pieces.append(value.reshape(len(value), size).float())
+        flat = value if value.shape[1:] == (size,) else value.reshape(len(value), size)
+        pieces.append(flat.float())
     return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=1)
 
 
@@ -92,6 +105,10 @@ class SimulatorBatch(EpisodeBatch):
         self.environment, self.device = environment, device
         self._open: dict[int, Simulator] = {}
         self._columns = action_columns(environment.agents)
+        # On a small batch, a step's time is in the number of torch's operations.
+        units = REWARD_UNITS * torch.eye(TOTALS, dtype=torch.float64, device=device)
+        self._summing = units.repeat_interleave(len(environment.agents), dim=0)
+        self._truncated = torch.tensor(TRUNCATED, device=device)
 
     def _simulator_of(self, size: int) -> Simulator:
         known = self._open.pop(size, None)
@@ -100,13 +117,20 @@ class SimulatorBatch(EpisodeBatch):
             close(self._open.pop(next(iter(self._open))))
         return self._open[size]
 
+    def _seat(self, rows: Tensor) -> None:
+        """`rows` are the simulator's rows of the live episodes. The others copy the first."""
+        self._rows, self._sources = rows, rows.new_zeros(self._size)
+        self._sources[rows] = torch.arange(len(rows), device=self.device)
+
     def reset(self, seed: int, episodes: Tensor) -> None:
         count, self._step = len(episodes), 0
-        self._size, self._rows = _roomy(count), torch.arange(count, device=self.device)
+        self._size = _roomy(count)
+        self._seat(torch.arange(count, device=self.device))
         self._figures = self._note_figures(count)
         self.totals = torch.zeros(count, TOTALS, dtype=torch.float64, device=self.device)
         self.rewards = self.totals.new_zeros(count, len(self.environment.agents))
         self.alive = torch.ones_like(self.rewards, dtype=torch.bool)
+        self.steps = torch.zeros_like(self._rows)
         self.endings, self.global_states = torch.full_like(self._rows, RUNNING), None
         try:
             self._simulator = self._simulator_of(self._size)
@@ -116,6 +140,7 @@ class SimulatorBatch(EpisodeBatch):
 
     def step(self, actions: Tensor) -> None:
         self._step += 1
+        self.steps += 1
         try:
             observations, *outcome, infos = self._simulator.step(self._spread(actions))
             self._settle(*outcome)
@@ -127,13 +152,15 @@ class SimulatorBatch(EpisodeBatch):
 
     def _spread(self, actions: Tensor) -> list[Any]:
         """A row that nobody plays still gets an action that its mask allows."""
-        whole, agents = actions[:1].repeat(self._size, 1), self.environment.agents
-        for agent, own, mask in zip(agents, self._columns, self._all_masks, strict=True):
-            if mask is not None:
-                for head, options in enumerate(agent.head_scores):
-                    whole[:, own.start + head] = mask[:, options].byte().argmax(dim=1)
-        whole.index_copy_(0, self._rows, actions)
-        whole = whole.to(getattr(self._simulator, "device", self.device))
+        whole, agents = actions.index_select(0, self._sources), self.environment.agents
+        if self.masks is not None:
+            for agent, own, mask in zip(agents, self._columns, self._all_masks, strict=True):
+                if mask is not None:
+                    for head, options in enumerate(agent.head_scores):
+                        whole[:, own.start + head] = mask[:, options].byte().argmax(dim=1)
+            whole.index_copy_(0, self._rows, actions)
+        if hasattr(self._simulator, "device"):
+            whole = whole.to(self._simulator.device)
 
         def leaf(columns: Tensor, dtype: str) -> Tensor:
             return columns.to(getattr(torch, dtype), copy=True)
@@ -141,17 +168,17 @@ class SimulatorBatch(EpisodeBatch):
         pairs = zip(agents, self._columns, strict=True)
         return [agent.batch_of_actions(whole[:, own], leaf) for agent, own in pairs]
 
-    def _live(self, values: Any) -> Tensor:
-        if math.prod(np.shape(values)) != self._size:
-            raise SettingError(f"expected a value for each episode, and got {np.shape(values)}")
-        return torch.as_tensor(values, device=self.device).take(self._rows)
+    def _live(self, values: Any, dtype: torch.dtype) -> Tensor:
+        values = _as_tensor(values).to(self.device, dtype)
+        if values.numel() != self._size:
+            raise SettingError(f"expected a value for each episode, and got {(*values.shape,)}")
+        return values.take(self._rows)
 
     def _settle(self, rewards: Any, terminated: Any, truncated: Any) -> None:
-        self.rewards = torch.stack([self._live(own) for own in rewards], dim=1).double()
-        sums = torch.stack([self.rewards, self.rewards.relu()], dim=1).sum(dim=2)
-        self.totals = self.totals.add(sums, alpha=REWARD_UNITS)
-        self.endings = self._live(truncated).bool() * TRUNCATED
-        self.endings.masked_fill_(self._live(terminated).bool(), TERMINATED)
+        self.rewards = _side_by_side([self._live(own, torch.float64) for own in rewards])
+        self.totals.addmm_(torch.cat([self.rewards, self.rewards.relu()], dim=1), self._summing)
+        self.endings = self._live(truncated, torch.bool) * self._truncated
+        self.endings.masked_fill_(self._live(terminated, torch.bool), TERMINATED)
         if self._step >= self.environment.max_steps and (self.endings == RUNNING).any():
             self.environment.require_cut()
             self.endings.masked_fill_(self.endings == RUNNING, TRUNCATED)
@@ -161,7 +188,7 @@ class SimulatorBatch(EpisodeBatch):
         widest = max(agent.inputs for agent in agents)
         views = [_flatten(*pair, self.device) for pair in zip(agents, observations, strict=True)]
         padded = [pad(v, (0, widest - v.shape[1])) if v.shape[1] < widest else v for v in views]
-        seen = torch.stack(padded, dim=1).index_select(0, rows)
+        seen = _side_by_side(padded).index_select(0, rows)
         self.masks, self._all_masks = None, list[Tensor | None]([None] * len(agents))
         for index, (agent, own) in enumerate(zip(agents, observations, strict=True)):
             if isinstance(own, Mapping) and MASK_KEY in own:
@@ -175,7 +202,6 @@ class SimulatorBatch(EpisodeBatch):
             require_finite(mended, (self.endings != RUNNING).cpu().numpy(), self._step)
             seen = torch.as_tensor(mended, device=self.device)
         self.observations, self.states = seen, seen.flatten(1)
-        self.steps = torch.full_like(rows, self._step)
         if self.shows_endings and self.environment.global_inputs:
             states = self._simulator.state().to(seen).reshape(self._size, -1)  # type: ignore[attr-defined]
             self.global_states = states[rows].nan_to_num(0.0, 0.0, 0.0)
@@ -184,7 +210,7 @@ class SimulatorBatch(EpisodeBatch):
         def read(value: Any) -> Tensor | None:
             an_array = isinstance(value, Tensor) or np.asarray(value).dtype.kind in "biuf"
             one_each = an_array and tuple(np.shape(value)) in ((self._size,), (self._size, 1))
-            return self._live(value).double() if one_each else None
+            return self._live(value, torch.float64) if one_each else None
 
         for name, values in figures_in(
             [infos] if isinstance(infos, Mapping) else infos, read
@@ -195,7 +221,7 @@ class SimulatorBatch(EpisodeBatch):
 
     def keep(self, rows: Tensor) -> None:
         super().keep(rows)
-        self._rows = self._rows[rows]
+        self._seat(self._rows[rows])
         self._figures = self._figures and [self._figures[row] for row in rows.tolist()]
 
     def frame(self) -> np.ndarray:

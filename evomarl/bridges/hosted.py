@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -66,6 +67,10 @@ class Hosted(Outside):
 
     def open_batch(self, device: torch.device, skip_cycles: bool = False) -> "HostedBatch":
         return HostedBatch(self, device)
+
+    def sources(self) -> list[Any]:
+        with closing(self.open()) as copy:  # A registry's id does not show the class behind it.
+            return [self.open, type(getattr(copy.env, "unwrapped", copy.env))]
 
     def open_filmed(self) -> "HostedBatch":
         return HostedBatch(replace(self, open=partial(self.open, filmed=True)), CPU)

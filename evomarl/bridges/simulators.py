@@ -57,6 +57,10 @@ def has_native_vector(env: Any, id: str) -> bool:
     return bool(spec and registered and spec.vector_entry_point and not spec.additional_wrappers)
 
 
+def _as_array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
 class GymnasiumVector:
     def __init__(self, id: str, max_steps: int, count: int, device: torch.device) -> None:
         import gymnasium
@@ -69,7 +73,9 @@ class GymnasiumVector:
         return [self._env.reset(seed=seed)[0]]
 
     def step(self, actions: list[Any]) -> Any:
-        given = tree_map_only(Tensor, lambda tensor: tensor.cpu().numpy(), actions[0])
+        (own,) = actions
+        # Walking a tree would take a tenth of a small batch's step.
+        given = _as_array(own) if isinstance(own, Tensor) else tree_map_only(Tensor, _as_array, own)
         seen, rewards, terminated, truncated, info = self._env.step(given)
         # A key that starts with an underscore says which rows have the entry of that name.
         shown = {

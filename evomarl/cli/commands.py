@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -103,22 +103,22 @@ def report(
     out: Path | None = None,
     target: Real | None = None,
     heat: tuple[str, str] | None = None,
+    scale: Literal["log", "linear"] = "log",
     trust: bool = False,
 ) -> int:
-    """evomarl report DIR... [out=DIR] [target=RETURN] [heat=[A,B]] [trust=true]
+    """evomarl report DIR... [out=DIR] [target=RETURN] [heat=[A,B]] [scale=linear] [trust=true]
 
     Compare all the runs under the folders in one HTML page, by default in report/ under the first.
     `heat` names the two settings of the heat map.
     """
     from evomarl.analysis.report import write_report
 
-    page, unreadable = write_report(
-        directories, out or directories[0] / "report", target, heat, trust
-    )
-    print(f"wrote {page}")
-    for reason in unreadable:
+    out = out or directories[0] / "report"
+    written = write_report(directories, out, target, heat, scale, trust)
+    print(written.verdict, f"wrote {written.page}", sep="\n")
+    for reason in written.unreadable:
         print(f"error: {reason}", file=sys.stderr)
-    return int(bool(unreadable))
+    return int(bool(written.unreadable))
 
 
 def solve(game: str, *, only: Whole | None = None, env: dict[str, Any] | None = None) -> None:

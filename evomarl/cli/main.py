@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import inspect
+import math
 import os
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from evomarl.cli import planning
+from evomarl.cli import planning, studies
 from evomarl.errors import EvomarlError, SettingError
 from evomarl.runs import signals, sweeps
 from evomarl.runs.configs import (
@@ -26,17 +27,17 @@ from evomarl.runs.configs import (
 from evomarl.runs.folder import CONFIG, RESULT, RunFolder
 
 COMMANDS = ("resume", "evaluate", "replay", "export", "report", "solve")
+STUDIES = ("compare", "tune")
 
 
 def _one_line(error: object) -> str:
     return f"error: {' '.join(str(error).split())}"
 
 
-def _job(composed: DictConfig) -> None:
+def _job(composed: DictConfig) -> float | None:
     runtime = HydraConfig.get()
     if runtime.mode == RunMode.MULTIRUN:
-        _sweep_job(composed, runtime)
-        return
+        return _sweep_job(composed, runtime)
     folder = RunFolder(runtime.runtime.output_dir)
     try:
         require_unshadowed(runtime)
@@ -54,10 +55,11 @@ def _job(composed: DictConfig) -> None:
     print(console.summary(config, result), flush=True)
     if result["status"] == "interrupted":
         raise KeyboardInterrupt
+    return None
 
 
-def _sweep_job(composed: DictConfig, runtime: HydraConf) -> None:
-    """A job that fails lets the others go on, and is named at the end."""
+def _sweep_job(composed: DictConfig, runtime: HydraConf) -> float:
+    """Gives the return, for a sweeper that searches. A job that fails lets the others go on."""
     from evomarl.cli import console
 
     folder, config = RunFolder(runtime.runtime.output_dir), plain(composed)
@@ -68,6 +70,7 @@ def _sweep_job(composed: DictConfig, runtime: HydraConf) -> None:
         print(console.summary(folder.read_config(), outcome), flush=True)
     elif outcome and folder.status()[0] != "failed":
         print(_one_line(outcome), file=sys.stderr)
+    return folder.read_json(RESULT)["return"] if folder.status()[0] == "finished" else -math.inf
 
 
 def _train() -> int:
@@ -92,11 +95,13 @@ def _sub_command(name: str, words: list[str]) -> int:
     from evomarl.cli import commands
     from evomarl.settings import checking
 
-    command = getattr(commands, name)
+    command = getattr(studies if name in STUDIES else commands, name)
     usage = inspect.getdoc(command) or ""
     if {"-h", "--help"} & set(words):
         print(usage)
         return 0
+    if name in STUDIES and words:
+        return int(command(words))
     places = [word for word in words if "=" not in word or Path(word).exists()]
     with one_line_errors():
         given = OmegaConf.to_container(
@@ -115,17 +120,16 @@ def main() -> int:
     gc.set_threshold(200_000)  # Importing torch and EvoTorch spends a second in the collector.
     try:
         with signals.command():
-            if len(sys.argv) > 1 and sys.argv[1] in COMMANDS:
+            if len(sys.argv) > 1 and sys.argv[1] in COMMANDS + STUDIES:
                 return _sub_command(sys.argv[1], sys.argv[2:])
             return _train()
     except (EvomarlError, OSError) as error:
         print(_one_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(
-            "interrupted; `evomarl resume DIR` goes on from the last checkpoint",
-            file=sys.stderr,
-        )
+        again = len(sys.argv) > 1 and sys.argv[1] in STUDIES
+        command = "the same command" if again else "`evomarl resume DIR`"
+        print(f"interrupted; {command} goes on from the last checkpoint", file=sys.stderr)
         return 130
     finally:
         gc.freeze()  # And exiting spends another.

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,21 +10,14 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from evomarl.errors import EvomarlError, SettingError, StoredFileError
 from evomarl.runs import folder as files
 from evomarl.runs import sweeps
-from evomarl.runs.configs import Config, one_line_errors, plain, require_unshadowed
+from evomarl.runs.configs import expand, one_line_errors, plain, require_unshadowed
 from evomarl.runs.folder import RunFolder
-
-
-def expand(overrides: Sequence[str], loader: Any = None) -> list[list[str]]:
-    """The jobs of a sweep, in Hydra's order."""
-    parsed = OverridesParser.create(loader).parse_overrides(list(overrides))
-    return BasicSweeper.split_arguments(parsed, None)[0]
 
 
 @contextlib.contextmanager
@@ -81,8 +74,7 @@ def _plan(config: DictConfig, folder: RunFolder) -> None:
         )
     grid = [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()]
     loader = GlobalHydra.instance().config_loader()
-    jobs: dict[str, list[str]] = {}
-    configs: dict[str, Config] = {}
+    jobs: dict[str, sweeps.Job] = {}
     for number, overrides in enumerate(expand([*grid, *hydra.overrides.task], loader)):
         job = loader.load_sweep_config(config, overrides)
         job.hydra.job.id = job.hydra.job.num = number
@@ -93,10 +85,10 @@ def _plan(config: DictConfig, folder: RunFolder) -> None:
                 f"hydra.sweep.subdir={pattern}: job {number} would get {name}, which is another "
                 "job's or outside the sweep's folder"
             )
-        RunFolder(folder.path / name).require_vacant()
-        jobs[name], configs[name] = overrides, plain(job)
+        jobs[name] = sweeps.Job(RunFolder(folder.path / name), overrides, plain(job))
+        jobs[name].folder.require_vacant()
         OmegaConf.set_readonly(job.hydra, None)  # The launcher gets this same config.
-    sweeps.write_plan(folder, jobs, configs)
+    sweeps.write_plan(folder, jobs)
     if (asked := hydra.launcher.get("n_jobs")) is not None:
         with flag_override(hydra, "readonly", False):
             hydra.launcher.n_jobs = sweeps.pool_size(asked, len(jobs))

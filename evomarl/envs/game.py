@@ -13,7 +13,7 @@ import torch
 
 from evomarl.envs.picture import Picture
 from evomarl.envs.state import Field, record_type
-from evomarl.kernels.linking import calls_users_code
+from evomarl.kernels.linking import calls_users_code, fingerprint
 from evomarl.kernels.primitives import Array, Function
 from evomarl.settings import Count
 from evomarl.spaces import Spaces
@@ -105,6 +105,10 @@ class Environment(ABC):
     def open_batch(self, device: torch.device, skip_cycles: bool = False) -> "EpisodeBatch":
         """`skip_cycles` is for play without memory or chance. It holds where the game allows."""
 
+    @abstractmethod
+    def sources(self) -> list[Any]:
+        """The functions and classes whose code makes its rules."""
+
     def open_filmed(self) -> "EpisodeBatch":
         """A batch that can give frames."""
         return self.open_batch(torch.device("cpu"))
@@ -175,6 +179,9 @@ class Game(Environment):
     def rules(self) -> list[Function]:
         optional = (self.legal, self.observe_globally)
         return [self.reset, self.observe, self.step, self.finished, *filter(None, optional)]
+
+    def sources(self) -> list[Any]:
+        return [fingerprint(rule) or rule for rule in self.rules]
 
     @cached_property
     def checked(self) -> bool:

@@ -13,7 +13,7 @@ from evomarl.errors import SettingError
 from evomarl.evolution.gaps import hopeful, unit_gaps
 from evomarl.evolution.heats import Heats
 from evomarl.evolution.problem import TeamProblem
-from evomarl.evolution.searcher import Searcher, SearchSettings, finite_mean
+from evomarl.evolution.searcher import Searcher, SearchSettings
 from evomarl.evolution.step_size import first_sigma, narrowed
 from evomarl.kernels.adam import Adam
 from evomarl.kernels.machine import require_memory
@@ -130,7 +130,8 @@ class EvolutionStrategy(Searcher):
         self._optimiser = Adam(self.centre, 0)
         chooses = any(agent.heads for agent in team.agents)
         self._usual_sigma, self._reach = (USUAL_SIGMA, 1) if chooses else (REALS_SIGMA, REALS_REACH)
-        self._sigma, self._mean_return = settings.sigma or self._usual_sigma, math.nan
+        self._sigma = settings.sigma or self._usual_sigma
+        self._mean_return: Tensor | float = math.nan  # Reading it would wait for a card.
         self._heats = Heats(problem.arena, 1 if self._warm else settings.heats)
 
         sizes = torch.tensor(blocks)
@@ -168,7 +169,7 @@ class EvolutionStrategy(Searcher):
         members = torch.arange(2 * pairs, device=self.centre.device)
         episodes = arena.new_episodes(pairs).repeat_interleave(2)
         returns = arena.returns(cloud, members, episodes[:, None])[:, 0]
-        self._mean_return = finite_mean(returns)
+        self._mean_return = returns.where(returns.isfinite(), math.nan).nanmean()
         if not self._noisy:
             self._set_aside(cloud[returns.argmax(keepdim=True)])
 
@@ -211,4 +212,4 @@ class EvolutionStrategy(Searcher):
 
     def metrics(self) -> dict[str, float]:
         sigma = narrowed(self._sigma, self._schedule())
-        return {"mean_return": self._mean_return, "popsize": 2 * self._pairs, "sigma": sigma}
+        return {"mean_return": float(self._mean_return), "popsize": 2 * self._pairs, "sigma": sigma}

@@ -15,10 +15,10 @@ class Plateau:
         #: Generations since the record was set.
         self.length = 0
 
-    def due(self, generation: int) -> bool:
-        """Count a generation, and say whether to look at it."""
-        self.length += 1
-        return generation % LOOK_EVERY == 0
+    def due(self, generation: int, count: int = 1, every: int = LOOK_EVERY) -> bool:
+        """Count the generations up to this one, and say whether to look at it."""
+        self.length += count
+        return generation % every == 0
 
     def outlasts(self, patience: int, scores: Tensor) -> bool:
         if (best := float(scores.max())) > self.record:

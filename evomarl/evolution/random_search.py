@@ -7,7 +7,7 @@ from torch import Tensor
 from evomarl.algorithm import Context
 from evomarl.evolution.problem import TeamProblem
 from evomarl.evolution.searcher import Searcher, SearchSettings, diversity, finite_mean
-from evomarl.kernels import Kernel, lane_count, thread
+from evomarl.kernels import Kernel, lane_count, thread, unsigned
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.primitives import Array
 from evomarl.kernels.random import column_uniform, either_side, next_bits, start_stream
@@ -30,7 +30,7 @@ def _guess(i: int, lane: int, values: Array, bound: float, seed: int, generation
     start_stream(rng, seed, generation, i)
     key, row = next_bits(rng), values[i]
     for j in range(lane, len(row), lane_count()):
-        row[j] = either_side(column_uniform(key, j), bound)
+        row[unsigned(j)] = either_side(column_uniform(key, j), bound)
 
 
 class RandomSearch(Searcher):

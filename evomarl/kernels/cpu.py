@@ -64,9 +64,10 @@ def _body(*_: Any) -> None:
     """Stands for the kernel's body in `_launch`, since Numba does not cache closures."""
 
 
-def _launch(count: int, arguments: Any) -> int:
-    for item in numba.prange(count):
-        _body(np.int64(item), 0, *arguments)
+def _launch(count: int, arguments: Any, times: int) -> int:
+    for _ in range(times):
+        for item in numba.prange(count):
+            _body(np.int64(item), 0, *arguments)
     return -1
 
 
@@ -82,12 +83,15 @@ def _attempt(item: Any, arguments: Any) -> int:
     return -1
 
 
-def _launch_checked(count: int, arguments: Any) -> int:
+def _launch_checked(count: int, arguments: Any, times: int) -> int:
     """Numba loses an exception that leaves a parallel loop, so each item catches its own."""
-    failed = -1
-    for item in numba.prange(count):
-        failed = max(failed, _attempt(np.int64(item), arguments))
-    return failed
+    for _ in range(times):
+        failed = -1
+        for item in numba.prange(count):
+            failed = max(failed, _attempt(np.int64(item), arguments))
+        if failed >= 0:
+            return failed
+    return -1
 
 
 _forked = False
@@ -143,11 +147,11 @@ def _compiler_settings() -> Iterator[None]:
 
 
 def build(body: Function, rows: bool, arguments: tuple[Any, ...], device: torch.device) -> Function:
-    """Compile `body` for arguments like these, and return `launch(count, arguments)`.
+    """Compile `body` for arguments like these, and return `launch(count, arguments, times)`.
 
     A launch returns an item that raised, or -1.
     """
-    signature, code = (types.int64, numba.typeof(arguments)), fingerprint(body)
+    signature, code = (types.int64, numba.typeof(arguments), types.int64), fingerprint(body)
     options: dict[str, Any] = {"parallel": not _forked, "nogil": True}
     # One file per variant, so that jobs which compile side by side never write the same slot.
     variant = f"{code or secrets.token_hex()} {signature} {options} {_machine_code_makers()}"

@@ -31,7 +31,8 @@ def link(body: Function, rows: bool) -> Function:
     """The entry point `(count, failed, arguments)`, which gives each item a thread or a warp."""
     jit = cuda.jit(device=True)
     lanes, checked = WARP if rows else 1, calls_users_code(body)
-    linked = jit(bind(body, {id(thread): cuda, id(lane_count): jit(_warp)}, jit))
+    swaps = {id(thread): cuda} | ({id(lane_count): jit(_warp)} if rows else {})
+    linked = jit(bind(body, swaps, jit))
 
     def entry(count: int, failed: Any, arguments: Any) -> None:
         position = cuda.grid(1)
@@ -69,8 +70,40 @@ def usable() -> bool:
     return bool(cuda.is_available())
 
 
+def _starter(kernel: Any) -> Function:
+    """Build `start(blocks, stream, arguments, times)` for a kernel that has been launched once.
+
+    numba-cuda would type and pack all arguments at every launch, and that takes twenty times as
+    long as the launch itself. Here a view is packed once.
+    """
+    driving = importlib.import_module("numba.cuda.dispatcher")
+    (compiled,) = kernel.overloads.values()
+    function, (*own, others) = compiled._codelibrary.get_cufunc().kernel, compiled.argument_types
+
+    def pack(kind: Any, value: Any, stream: Any) -> list[Any]:
+        known = getattr(value, "__dict__", {})
+        if known.get("packed_as") is not kind:
+            if known and cuda.typing.typeof.typeof(value) != kind:
+                raise TypeError(f"a kernel that was built for {kind} was given another array")
+            known["packed_as"], known["packed"] = kind, []
+            compiled._prepare_args(kind, value, stream, [], known["packed"])
+        return list(known["packed"])
+
+    def start(blocks: int, stream: Any, arguments: tuple[Any, ...], times: int) -> None:
+        stream, shape = (
+            kernel[blocks, BLOCK, stream].stream,
+            driving.LaunchConfig(blocks, block=BLOCK),
+        )
+        pairs = zip((*own, *others), (*arguments[:-1], *arguments[-1]), strict=True)
+        packed = [number for pair in pairs for number in pack(*pair, stream)]
+        for _ in range(times):
+            driving.launch(stream, shape, function, *packed)
+
+    return start
+
+
 def build(body: Function, rows: bool, arguments: tuple[Any, ...], device: torch.device) -> Function:
-    """Compile `body` for arguments like these, and return `launch(count, arguments)`.
+    """Compile `body` for arguments like these, and return `launch(count, arguments, times)`.
 
     A launch returns an item that raised, or -1. Only one that calls a user's code waits to know.
     """
@@ -78,20 +111,25 @@ def build(body: Function, rows: bool, arguments: tuple[Any, ...], device: torch.
     items_per_block = BLOCK // WARP if rows else BLOCK
     unused = view(torch.ones(1, dtype=torch.bool, device=device))
 
-    def launch(count: int, arguments: tuple[Any, ...]) -> int:
-        start = kernel[max(1, -(-count // items_per_block)), BLOCK, _current_stream(device)]
-        if not (checked and count):
-            start(count, unused, arguments)
-            return -1
-        failed = torch.ones(count, dtype=torch.bool, device=device)
-        start(count, view(failed), arguments)
-        return int(failed.nonzero()[0]) if failed.any() else -1
-
-    try:
-        launch(0, arguments)  # An empty launch compiles now, while the training clock is stopped.
+    try:  # An empty launch compiles now, while the training clock is stopped.
+        kernel[1, BLOCK, _current_stream(device)](0, unused, arguments)
     except Exception as error:
         cause = innermost_cause(error)
         raise SettingError(
             f"a kernel cannot be built for {device}: {cause}; use device=cpu"
         ) from error
+    start = _starter(kernel)
+
+    def launch(count: int, arguments: tuple[Any, ...], times: int) -> int:
+        blocks, stream = max(1, -(-count // items_per_block)), _current_stream(device)
+        if not (checked and count):
+            start(blocks, stream, (count, unused, arguments), times)
+            return -1
+        for _ in range(times):
+            failed = torch.ones(count, dtype=torch.bool, device=device)
+            start(blocks, stream, (count, view(failed), arguments), 1)
+            if failed.any():
+                return int(failed.nonzero()[0])
+        return -1
+
     return launch

@@ -67,10 +67,14 @@ class Kernel:
         if named:
             names = self._names[len(arguments) : len(arguments) + len(named)]
             arguments += tuple(map(named.__getitem__, names))
+        self.repeat(1, count, *arguments)
+
+    def repeat(self, times: int, count: int, *arguments: Any) -> None:
+        """Launch it this often. All items of one launch end before the next begins."""
         if self._launch is None or self._forked != cpu.forked():
             self._launch, self._forked = self._compile(arguments), cpu.forked()
         with self._scope:
-            failed = self._launch(count, self._convert(arguments))
+            failed = self._launch(count, self._convert(arguments), times)
         if failed >= 0:
             self._explain(failed, arguments)
 

@@ -31,7 +31,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(constant)
 
 
-def _references(function: Function) -> tuple[dict[str, Any], list[Any]]:
+def references(function: Function) -> tuple[dict[str, Any], list[Any]]:
     """The globals that a function names, and the values that it closes over."""
     scope = function.__globals__
     named = {name: scope[name] for name in _global_names(function.__code__) if name in scope}
@@ -52,7 +52,7 @@ def reachable(function: Function) -> Iterator[tuple[Function, Any]]:
     yield function, function
     while waiting:
         user = waiting.pop()
-        named, enclosed = _references(user)
+        named, enclosed = references(user)
         values = [*named.values(), *enclosed]
         for value in values:
             value = getattr(value, "py_func", value)
@@ -106,7 +106,7 @@ def bind(
         return resolved.get(id(value), value)
 
     def copy(original: Function) -> Function:
-        named, enclosed = _references(original)
+        named, enclosed = references(original)
         scope = {name: resolve(value, original) for name, value in named.items()}
         scope |= {"__name__": original.__module__, "__builtins__": builtins}
         cells = tuple(CellType(resolve(value, original)) for value in enclosed)
@@ -130,7 +130,7 @@ def fingerprint(function: Function) -> str | None:
         if isinstance(value, FunctionType):
             if id(value) not in digests:
                 digests[id(value)] = f"function {len(digests)}"  # It may call itself.
-                named, enclosed = _references(value)
+                named, enclosed = references(value)
                 parts = [value.__code__, value.__defaults__, *named.values(), *enclosed]
                 text = repr([is_ours(value), *(describe(part, value) for part in parts)])
                 digests[id(value)] = hashlib.sha256(text.encode()).hexdigest()[:24]

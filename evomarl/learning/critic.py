@@ -22,8 +22,13 @@ from evomarl.spaces import AgentSpace
 
 #: Each round moves the mean and spread of the values this share of the way to its own.
 VALUE_SCALE_RATE = 0.05
-#: A pass over a whole round takes this many rows at a time, which stay in the cache.
-PIECE_ROWS = 512
+#: A pass over a whole round takes this many rows at a time: those that stay in a CPU's cache, or
+#: that keep a card busy.
+PIECE_ROWS, CARD_PIECE_ROWS = 512, 2**17
+
+
+def in_pieces(rows: Tensor) -> tuple[Tensor, ...]:
+    return rows.split(CARD_PIECE_ROWS if rows.is_cuda else PIECE_ROWS)
 
 
 def _lambda_returns(
@@ -112,7 +117,7 @@ class Critic:
             seen = [views.seen[rows[:, 0], k, : s.inputs] for k, s in enumerate(self._spaces)]
             self._adopt(scalings(seen, AUTO_LEAST_SPREAD))
         values = torch.zeros_like(views.alive, dtype=torch.float32)
-        for piece in rows[:, 0].split(PIECE_ROWS):
+        for piece in in_pieces(rows[:, 0]):
             values.index_copy_(
                 0, piece, self._pass.forward(self.weights, Rows(*views, piece))[..., 0]
             )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from evomarl.algorithm import AlgorithmSettings, Context
+from evomarl.envs import Environment
 from evomarl.errors import SettingError, TrainingError
 from evomarl.kernels.machine import require_memory
 from evomarl.policies import Acting, Network
@@ -22,6 +23,10 @@ class NACSettings(AlgorithmSettings):
     sigma: Positive
     divergence: Positive
 
+    def unsuited(self, environment: Environment) -> str | None:
+        chooses = any(agent.heads for agent in environment.agents)
+        return "algo=nac needs continuous actions" if chooses else None
+
     def start(self, context: Context) -> "NaturalActorCritic":
         return NaturalActorCritic(self, context)
 
@@ -33,10 +38,6 @@ class NaturalActorCritic:
 
     def __init__(self, settings: NACSettings, context: Context) -> None:
         self.settings, self.arena, self.team = settings, context.arena, context.arena.team
-        if any(agent.heads for agent in self.team.agents):
-            raise SettingError(
-                "algo=nac needs continuous actions; use mappo, es or vdn on this env"
-            )
         if not all(type(n) is Network and not n.architecture.cell for n in self.team.networks):
             raise SettingError("algo=nac needs policy=linear or policy=mlp")
         inputs = sum(agent.inputs for agent in self.team.agents)

@@ -35,6 +35,9 @@ class AutogradPass:
 
     def forward(self, weights: Tensor, rows: Rows) -> Tensor:
         seen, alive, picks = rows
+        if self._span == 1:  # Sorting the picks into episodes would wait for a card.
+            scores = self._score(weights, seen[picks].transpose(0, 1)[:, None])[:, 0]
+            return (scores.transpose(0, 1) * alive[picks, :, None]).contiguous()
         episodes, places = (picks // self._span).unique(return_inverse=True)
         steps = picks % self._span
         whole = seen.unflatten(0, (-1, self._span))[episodes, : int(steps.max()) + 1]

@@ -15,7 +15,7 @@ from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.learning import surrogate
 from evomarl.learning.backprop import Rows
-from evomarl.learning.critic import PIECE_ROWS, Critic
+from evomarl.learning.critic import Critic, in_pieces
 from evomarl.learning.discounts import Discount, choose_discount
 from evomarl.learning.passes import open_pass
 from evomarl.learning.surrogate import Choices
@@ -166,7 +166,7 @@ class PPO:
             constants=seen.new_tensor([settings.clip, settings.entropy * left, weight]),
             sums=seen.new_empty(len(steps), surrogate.SUMS),
         )
-        for piece in [steps] if self._has_memory else steps.split(PIECE_ROWS):
+        for piece in [steps] if self._has_memory else in_pieces(steps):
             scores = self._actors.forward(self.weights, Rows(seen, alive, piece))
             self._note_log_odds(len(piece), scores, torch.empty_like(scores), piece, *choices)
 
@@ -192,12 +192,14 @@ class PPO:
 
     def _minibatches(self, steps: Tensor, played: Tensor) -> Iterator[Tensor]:
         """Rows of the tape. A team with memory gets whole episodes, so it remembers as it did."""
-        rng = torch.Generator().manual_seed(derive_seed(self.arena.seed, "order", self._rounds))
+        rng = torch.Generator(steps.device).manual_seed(
+            derive_seed(self.arena.seed, "order", self._rounds)
+        )
         rows = torch.arange(played.numel(), device=steps.device).view_as(played)
         units = len(played) if self._has_memory else len(steps)
         usual = SLOW_EPOCHS if self.arena.environment.slow else USUAL_EPOCHS
         for _ in range(self.settings.epochs or usual):
-            order = torch.randperm(units, generator=rng).to(steps.device)
+            order = torch.randperm(units, generator=rng, device=steps.device)
             for part in order.tensor_split(min(self.settings.minibatches, units)):
                 yield rows[part][played[part]] if self._has_memory else steps.index_select(0, part)
 

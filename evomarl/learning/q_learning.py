@@ -67,6 +67,10 @@ class QSettings(AlgorithmSettings):
     def reads_global_state(self) -> bool:
         return MIXERS[self.mixer].uses_states
 
+    def unsuited(self, environment: Environment) -> str | None:
+        reals = any(agent.continuous for agent in environment.agents)
+        return "Q-learning needs discrete actions" if reals else None
+
     def start(self, context: Context) -> "QLearner":
         return QLearner(self, context)
 
@@ -93,8 +97,6 @@ class QLearner:
     def __init__(self, settings: QSettings, context: Context) -> None:
         self.settings, self.arena = settings, context.arena
         self.team, agents, device = self.arena.team, self.arena.team.agents, self.arena.device
-        if any(agent.continuous for agent in agents):
-            raise SettingError("Q-learning needs discrete actions; use mappo, es or de on this env")
         if settings.warm_up > settings.buffer:
             raise SettingError(f"algo.warm_up={settings.warm_up}: should be at most algo.buffer")
         max_steps, step_bytes = (

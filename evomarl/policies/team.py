@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -18,6 +19,7 @@ from evomarl.policies.network import (
     Parameters,
     split_weights,
 )
+from evomarl.policies.tracing import Program, trace
 from evomarl.spaces import Spaces, action_columns, action_mask, agent_name
 
 Memory = Any  # None, or whatever tensors a recurrent module returns.
@@ -106,6 +108,19 @@ class Team(nn.Module):
         own = (dict(self.network(agent).named_parameters()) for agent in range(len(self.agents)))
         with torch.no_grad():
             return any(self.scores(a, p, blank, None)[1] is not None for a, p in enumerate(own))
+
+    @cached_property
+    def programs(self) -> list[Program] | None:
+        """Each network's, if they are the user's own modules and a kernel can run them all."""
+        widths = {
+            s.network: e.outputs + s.numbers for s, e in zip(self.seats, self.encoders, strict=True)
+        }
+        programs = []
+        for index, network in enumerate(self.networks):
+            if type(network) is Network or not (program := trace(network, widths[index])):
+                return None
+            programs.append(program)
+        return programs
 
     def network(self, agent: int) -> nn.Module:
         return self.networks[self.seats[agent].network]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ from evomarl.rollout.tiled import TiledEngine, gains_from_tiles
 #: Up to this many episodes at once, asking how much memory is free would only cost time.
 ALWAYS_FITS = 2**17
 
+How = Literal["play", "train", "skim"]
+
 
 def make_engine(environment: Environment, team: Team, device: torch.device) -> Engine:
     """The fastest engine that can play this team in this environment."""
@@ -33,6 +35,8 @@ def make_engine(environment: Environment, team: Team, device: torch.device) -> E
         )
     if game and team.built_in and (not on_card or scratch_fits_a_card(game, team)):
         return (TiledEngine if gains_from_tiles(team, device) else FusedEngine)(game, team, device)
+    if game and not on_card and team.programs:
+        return FusedEngine(game, team, device)
     return SteppedEngine(environment, team, device)
 
 
@@ -93,24 +97,24 @@ class Arena:
         return torch.arange(first, first + count, device=self.device)
 
     def play(
-        self, weights: Tensor | Cloud, rows: Tensor, episodes: Tensor, skim: bool = False
+        self, weights: Tensor | Cloud, rows: Tensor, episodes: Tensor, how: How = "train"
     ) -> Outcomes:
         """Play `weights[rows[i]]` in the episode `episodes[i]`, for each i in turn.
 
         Those that the budget leaves unplayed return minus infinity, and so lose every comparison.
-        A cloud is always skimmed.
+        `how` names the engine's method. A cloud is always skimmed.
         """
         count, seed = rows.shape[0], self._episode_seed
         acting, clock = self.team.acting, self.meter.clock
-        play: Any = self.engine.skim if skim or isinstance(weights, Cloud) else self.engine.play
+        play = getattr(self.engine, "skim" if isinstance(weights, Cloud) else how)
         if self.meter.allow(count) == count:
             started = clock()
-            return self._count(play(weights, rows, episodes, seed, acting), started)
+            return self.count(play(weights, rows, episodes, seed, acting), started)
         pieces = []
         for piece in self._pieces(count, at_least_one=self._latest is None):
             started = clock()
             outcomes = play(weights, rows[piece], episodes[piece], seed, acting)
-            pieces.append(self._count(outcomes, started))
+            pieces.append(self.count(outcomes, started))
         if unplayed := count - sum(piece.returns.shape[0] for piece in pieces):
             assert self._latest is not None
             blank = Outcomes(*(f.new_zeros(unplayed, *f.shape[1:]) for f in self._latest))
@@ -141,7 +145,7 @@ class Arena:
         for piece in self._pieces(count, at_least_one=True):
             started = self.meter.clock()
             outcomes, tape = self.engine.record(weights, episodes[piece], seed, acting)
-            pieces.append(self._count(outcomes, started))
+            pieces.append(self.count(outcomes, started))
             tapes.append(tape)
         return Outcomes.join(pieces), Trajectories.join(tapes)
 
@@ -155,7 +159,8 @@ class Arena:
             yield slice(done, done + size)
             done += size
 
-    def _count(self, outcomes: Outcomes, started: float) -> Outcomes:
+    def count(self, outcomes: Outcomes, started: float) -> Outcomes:
+        """Charge for play that began when the meter's clock showed `started`."""
         self.meter.count(outcomes, self.meter.clock() - started)
         self._latest = outcomes
         if self._blame and not self.meter.paid:

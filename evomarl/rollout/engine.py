@@ -12,7 +12,7 @@ from torch import Tensor
 
 from evomarl.envs import Environment
 from evomarl.envs.game import Figures
-from evomarl.kernels.primitives import Scalar
+from evomarl.kernels.primitives import Function, Scalar
 from evomarl.kernels.random import stream_key
 from evomarl.policies import Acting, Team
 from evomarl.policies.cloud import Cloud
@@ -93,6 +93,17 @@ class Trajectories:
         return steps < lengths[:, None] + extra
 
 
+class Inlined(NamedTuple):
+    """Play as a function that another kernel can call, for a team that does not sample."""
+
+    #: `play(i, weights, rows, room)` plays `weights[rows[i]]`, and gives its return.
+    play: Function
+    #: Gives `room`, the tensors for so many episodes.
+    make_room: Callable[[int], tuple[Tensor, ...]]
+    #: Gives the outcomes that were written to it.
+    read: Callable[..., Outcomes]
+
+
 class Engine(ABC):
     """Plays teams that have the networks of `team`, with weights given row by row.
 
@@ -100,6 +111,8 @@ class Engine(ABC):
     """
 
     name: str
+    #: Whether training's networks work in float32. Every reported score is still from `play`.
+    rough = False
     #: Told of progress within a long call: the episodes' worth, and the steps, since it last was.
     pulse: Callable[[float, int], None] | None = None
 
@@ -112,17 +125,27 @@ class Engine(ABC):
     ) -> Outcomes:
         """Play `weights[rows[i]]` in the episode `episodes[i]`, for each i."""
 
+    def train(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        """`play`, with the networks in float32 if the engine is `rough`."""
+        return self.play(weights, rows, episodes, seed, acting)
+
     def skim(
         self, teams: Tensor | Cloud, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> Outcomes:
         """`play`, where float32 will do: for a cloud, or a few teams with many episodes each."""
         if isinstance(teams, Tensor):
-            return self.play(teams, rows, episodes, seed, acting)
+            return self.train(teams, rows, episodes, seed, acting)
         size, pieces = max(1, WEIGHTS_PER_CHUNK // self.team.size), []
         for own, ids in zip(rows.split(size), episodes.split(size), strict=True):
-            members, places = own.unique(return_inverse=True)
-            pieces.append(self.play(teams[members], places, ids, seed, acting))
+            places = torch.arange(len(own), device=own.device)
+            pieces.append(self.train(teams[own], places, ids, seed, acting))
         return Outcomes.join(pieces)
+
+    def inlined(self) -> Inlined | None:
+        """`train` on a deterministic game, if it is all one kernel."""
+        return None
 
     def examine(
         self, weights: Tensor, episodes: Tensor, seed: int, acting: Acting

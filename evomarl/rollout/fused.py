@@ -27,7 +27,7 @@ from evomarl.kernels.linking import reachable
 from evomarl.kernels.primitives import Array, Function
 from evomarl.policies import Acting, Team
 from evomarl.policies.cloud import Cloud
-from evomarl.rollout.engine import Engine, Outcomes, Trajectories, acting_key
+from evomarl.rollout.engine import Engine, Inlined, Outcomes, Trajectories, acting_key
 from evomarl.rollout.fused_team import Modes, make_actor
 from evomarl.rollout.stepped import SteppedEngine, is_wide
 
@@ -72,12 +72,12 @@ def make_writer(game: Game, driver: Driver) -> Function:
     return write_down
 
 
-def _episode_kernel(game: Game, team: Team, modes: Modes) -> Kernel:
+def _episode_body(game: Game, team: Team, modes: Modes) -> Function:
     drawing, recording = modes.softmax or modes.explores, modes.recording
     driver = make_driver(game, skip_cycles=not (drawing or recording or team.has_memory))
     start, advance, skip = driver.start, driver.advance, driver.skip
     prepare, act, memory_size = make_actor(game, driver, team, modes)
-    write_down = make_writer(game, driver)
+    write_down, real = make_writer(game, driver), modes.real
     agents, action_type = len(game.agents), action_dtype(game)
     action_count = sum(agent.action_width for agent in game.agents)
     state_size, state_type = game.state_size, game.state_dtype
@@ -106,7 +106,7 @@ def _episode_kernel(game: Game, team: Team, modes: Modes) -> Kernel:
         state = thread.local.array(state_size, state_type)
         landmarks = thread.local.array(landmark_size, state_type)
         notes = thread.local.array(LANDMARK_NOTES, np.float64)
-        memory = thread.local.array(memory_room, np.float64)
+        memory = thread.local.array(memory_room, real)
         actions = thread.local.array(action_count, action_type)
         rewards = thread.local.array(agents, np.float64)
         totals = thread.local.array(TOTALS, np.float64)
@@ -141,11 +141,16 @@ def _episode_kernel(game: Game, team: Team, modes: Modes) -> Kernel:
         for k in range(state_size):
             final_states[i, k] = state[k]
 
-    return Kernel(play_episode)
+    return play_episode
+
+
+def _read(frozen: Tensor, sums: Tensor, counts: Tensor, states: Tensor) -> Outcomes:
+    (returns, earnings), (lengths, simulated, endings) = sums.unbind(), counts.unbind()
+    return Outcomes(returns, earnings, lengths, simulated, endings, states)
 
 
 class FusedEngine(Engine):
-    """For a compiled game and built-in networks."""
+    """For a compiled game, and networks that are built in or can be traced."""
 
     name = "fused"
     environment: Game
@@ -160,7 +165,29 @@ class FusedEngine(Engine):
     def play(
         self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> Outcomes:
-        return self._launch(weights, rows, episodes, seed, acting, {})
+        return self._launch(weights, rows, episodes, seed, acting, {}, rough=False)
+
+    def train(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        return self._launch(weights, rows, episodes, seed, acting, {}, self.rough)
+
+    def inlined(self) -> Inlined:
+        body = _episode_body(self.environment, self.team, Modes(False, False, False, self.rough))
+
+        def play(i: int, weights: Array, rows: Array, room: Array) -> float:
+            frozen, sums, counts, states = room
+            body(i, 0, weights, frozen, rows, rows, 0, 0.0, 0.0, sums, counts, states)
+            return sums[RETURN, i]
+
+        return Inlined(play, self._make_room, _read)
+
+    def _make_room(self, count: int) -> tuple[Tensor, ...]:
+        device, state_size = self.device, self.environment.state_size
+        sums = torch.empty(TOTALS, count, dtype=torch.float64, device=device)
+        counts = torch.empty(3, count, dtype=torch.int64, device=device)
+        states = torch.empty(count, state_size, dtype=self._state_dtype, device=device)
+        return self._frozen, sums, counts, states
 
     def skim(
         self, teams: Tensor | Cloud, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
@@ -200,7 +227,8 @@ class FusedEngine(Engine):
     def _record(
         self, weights: Tensor, episodes: Tensor, seed: int, acting: Acting, logs: dict[str, Tensor]
     ) -> Outcomes:
-        return self._launch(weights[None], torch.zeros_like(episodes), episodes, seed, acting, logs)
+        rows = torch.zeros_like(episodes)
+        return self._launch(weights[None], rows, episodes, seed, acting, logs, self.rough)
 
     def _launch(
         self,
@@ -210,21 +238,19 @@ class FusedEngine(Engine):
         seed: int,
         acting: Acting,
         logs: dict[str, Tensor],
+        rough: bool,
     ) -> Outcomes:
-        count, device, game = rows.shape[0], self.device, self.environment
         if weights.shape[1] != self.team.size:  # The kernel would read past the row.
             raise SettingError(f"the team takes {self.team.size} weights, not {weights.shape[1]}")
         # One kernel serves a learner however far its exploration falls.
-        modes = acting.softmax, bool(logs or acting.epsilon or acting.sigma), bool(logs)
+        modes = acting.softmax, bool(logs or acting.epsilon or acting.sigma), bool(logs), rough
         if modes not in self._kernels:
-            self._kernels[modes] = _episode_kernel(game, self.team, Modes(*modes))
-        sums = torch.empty(TOTALS, count, dtype=torch.float64, device=device)
-        counts = torch.empty(3, count, dtype=torch.int64, device=device)
-        states = torch.empty(count, game.state_size, dtype=self._state_dtype, device=device)
+            self._kernels[modes] = Kernel(_episode_body(self.environment, self.team, Modes(*modes)))
+        frozen, sums, counts, states = self._make_room(rows.shape[0])
         self._kernels[modes](
-            count,
+            rows.shape[0],
             weights=coalesced(weights),
-            frozen=self._frozen,
+            frozen=frozen,
             rows=rows.contiguous(),
             episodes=episodes.contiguous(),
             seed=seed,
@@ -235,5 +261,4 @@ class FusedEngine(Engine):
             final_states=states,
             **logs,
         )
-        (returns, earnings), (lengths, simulated, endings) = sums.unbind(), counts.unbind()
-        return Outcomes(returns, earnings, lengths, simulated, endings, states)
+        return _read(frozen, sums, counts, states)

@@ -13,6 +13,7 @@ from evomarl.policies import Architecture, Team
 from evomarl.policies.acting import compile_acting
 from evomarl.policies.compiled import Layer, compile_network
 from evomarl.policies.encoder import Encoder
+from evomarl.policies.traced import compile_program
 from evomarl.spaces import action_columns
 
 
@@ -31,14 +32,15 @@ class Actor(NamedTuple):
 
 def _feeding(layer: Layer, look: Function, encoder: Encoder) -> Function:
     """`look`, made to add each input that the game emits straight into a layer's sums."""
-    add, selecting, scaled = layer.add, bool(encoder.kept), encoder.scaled
+    add, real = layer.add, layer.real
+    selecting, scaled = bool(encoder.kept), encoder.scaled
     slots = np.full(encoder.inputs, -1)
     slots[list(encoder.kept or ())] = range(len(encoder.kept or ()))
 
     def add_input(view: Array, index: int, value: float) -> None:
         sums, (weights, factors), at, shift, _ = view
         index += shift
-        amount = np.float64(np.float32(value))
+        amount = real(np.float32(value))
         if scaled:
             amount *= factors[unsigned(index)]
         if selecting:
@@ -56,17 +58,17 @@ def _first_layer(
     """Build `prepare(brain, at, frozen_at, k)` and `fill(state, agent, steps, brain, at,
     frozen_at, k, sums)`, for the k-th network of a crew, whose weights start at `at`.
     """
-    width, begin, add, _ = layer
+    width, real, begin, add, _ = layer
     inputs, scaled = encoder.inputs, encoder.scaled
 
     def prepare(brain: Array, at: int, frozen_at: int, k: int) -> None:
         """Centring would make every input non-zero, so its share of the sums is worked out once."""
         if scaled:
             weights, frozen, memory = brain
-            sums = thread.local.array(width, np.float64)
+            sums = thread.local.array(width, real)
             begin(sums, weights, at)
             for i in range(inputs):
-                centre = np.float64(frozen[frozen_at + i]) * frozen[frozen_at + inputs + i]
+                centre = real(frozen[frozen_at + i]) * frozen[frozen_at + inputs + i]
                 add(sums, weights, at, i, -centre)
             for j in range(width):
                 memory[base_at + k * width + j] = sums[j]
@@ -94,7 +96,7 @@ def _first_layer(
 
         return prepare, fill
 
-    coding, finish_code = compile_network(encoder.architecture)
+    coding, finish_code = compile_network(encoder.architecture, real)
     feed_code, begin_code = _feeding(coding, look, encoder), coding.begin
     code_width, code_size = coding.width, encoder.outputs
 
@@ -109,8 +111,8 @@ def _first_layer(
         sums: Array,
     ) -> None:
         weights, frozen, memory = brain
-        raw = thread.local.array(code_width, np.float64)
-        code = thread.local.array(code_size, np.float64)
+        raw = thread.local.array(code_width, real)
+        code = thread.local.array(code_size, real)
         begin_code(raw, frozen, frozen_at)
         feed_code(state, agent, steps, raw, (frozen, frozen), frozen_at)
         finish_code(raw, frozen, frozen_at, memory, 0, code)
@@ -127,15 +129,20 @@ def _crew_actor(
     """For neighbouring agents that differ only in their weights and their numbers."""
     first, count = crew.start, len(crew)
     space, seat, encoder = team.agents[first], team.seats[first], team.encoders[first]
-    architecture: Architecture = team.network(first).architecture  # type: ignore[assignment]
-    layer, finish = compile_network(architecture)
+    if team.programs:
+        (layer, finish), memory_size = compile_program(team.programs[seat.network]), 0
+    else:
+        architecture: Architecture = team.network(first).architecture  # type: ignore[assignment]
+        layer, finish = compile_network(architecture, modes.real)
+        memory_size = architecture.memory_size
+    real = layer.real
     width, add, outputs, action_width = layer.width, layer.add, space.outputs, space.action_width
 
     own_networks = int(team.seats[crew[-1]].network != seat.network)
     networks = count if own_networks else 1
-    weights_at, stride = sum(team.sizes[: seat.network]), own_networks * architecture.size
+    weights_at, stride = sum(team.sizes[: seat.network]), own_networks * team.sizes[seat.network]
     frozen_at = sum(len(other.weights) for other in team.encoders[:first])
-    frozen_stride, memory_size = len(encoder.weights), architecture.memory_size
+    frozen_stride = len(encoder.weights)
     numbered, number_at = seat.numbers > 0, encoder.outputs + seat.number
     column = action_columns(team.agents)[first].start
     base_at = memory_at + count * memory_size
@@ -160,7 +167,7 @@ def _crew_actor(
         epsilon: float,
         sigma: float,
     ) -> None:
-        sums = thread.local.array(width, np.float64)
+        sums = thread.local.array(width, real)
         scores = thread.local.array(outputs, np.float64)
         mask = thread.local.array(outputs, np.bool_)
         weights, _, memory = brain
@@ -179,7 +186,7 @@ def _crew_actor(
                 sums,
             )
             if numbered:
-                add(sums, weights, at, number_at + k, 1.0)
+                add(sums, weights, at, number_at + k, real(1))
             finish(sums, weights, at, memory, memory_at + k * memory_size, scores)
             if masked:
                 allow(state, agent, mask)
@@ -217,13 +224,20 @@ class Modes(NamedTuple):
     softmax: bool
     explores: bool
     recording: bool
+    rough: bool = False
+
+    @property
+    def real(self) -> type:
+        """The type of the networks' sums."""
+        return np.float32 if self.rough else np.float64
 
 
 def _crews(team: Team) -> list[range]:
     def kind(agent: int) -> Any:
         space, encoder = team.agents[agent], team.encoders[agent]
         scaling = encoder.weights.tolist() if encoder.scaled else None
-        return space, encoder.kept, encoder.architecture, scaling
+        program = team.programs and team.programs[team.seats[agent].network]
+        return space, encoder.kept, encoder.architecture, scaling, program
 
     runs = (list(run) for _, run in itertools.groupby(range(len(team.agents)), kind))
     return [range(run[0], run[-1] + 1) for run in runs]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evomarl.rollout.arena import Arena
+from evomarl.rollout.arena import Arena, How
 from evomarl.rollout.engine import or_worst
 
 #: On a random game, a tournament is held whenever play has grown by this factor.
@@ -61,8 +61,9 @@ class Incumbent:
         if arena.exact:
             # These few episodes may pass the budget, or else its last training would be lost.
             with arena.meter.picking(limited=False):
-                returns = arena.sample(teams, torch.arange(len(teams), device=arena.device), 1)
-            self._offer(teams, returns[:, 0])
+                rows, episode = torch.arange(len(teams), device=arena.device), arena.new_episodes(1)
+                played = arena.play(teams, rows, episode.expand(len(teams)), "play")
+            self._offer(teams, or_worst(played.returns))
         else:
             with arena.meter.picking():
                 self._hold_tournament(torch.cat([self.weights[None], teams]))
@@ -99,7 +100,8 @@ class Incumbent:
         """Returns, [episodes, teams], in the episodes that all could play within the budget."""
         arena, before = self._arena, self._arena.episodes
         episodes = arena.new_episodes(count).repeat_interleave(len(alive))
-        played = arena.play(field, alive.repeat(count), episodes, skim=count >= SKIMMED_EPISODES)
+        how: How = "skim" if count >= SKIMMED_EPISODES else "train"
+        played = arena.play(field, alive.repeat(count), episodes, how)
         returns = or_worst(played.returns).view(count, -1)
         return returns[: (arena.episodes - before) // len(alive)]
 

@@ -73,9 +73,10 @@ class Meter:
     def used(self, name: str) -> float:
         return self.clock() if name == "seconds" else getattr(self, name)
 
-    def fraction(self, limits: dict[str, float]) -> float:
-        """The share that is spent of the nearest of these limits."""
-        return min(1.0, max((self.used(n) / limit for n, limit in limits.items()), default=0.0))
+    def fraction(self, limits: dict[str, float], **under_way: float) -> float:
+        """The share that is spent of the nearest of these limits, with any play not yet counted."""
+        shares = ((self.used(n) + under_way.get(n, 0)) / limit for n, limit in limits.items())
+        return min(1.0, max(shares, default=0.0))
 
     def count(self, outcomes: Outcomes, seconds: float) -> None:
         played = outcomes.returns.shape[0]

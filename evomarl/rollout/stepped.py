@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
 from evomarl.envs import Environment
-from evomarl.envs.game import REWARD_UNITS, Figures
+from evomarl.envs.game import REWARD_UNITS, RUNNING, Figures
 from evomarl.envs.stepping.batch import EpisodeBatch
 from evomarl.kernels import Kernel
 from evomarl.kernels.machine import torch_threads
@@ -29,6 +29,8 @@ Scorer = Callable[[Any, Tensor, Memory], tuple[Tensor, Memory]]
 
 #: From this many weights, a shared product and a correction cost less than a member's own matrix.
 WIDE_NETWORK = 4096
+#: On a card, a compiled game plays this many steps between looks at whether all have ended.
+STEPS_BETWEEN_WAITS = 128
 
 
 def is_wide(team: Team) -> bool:
@@ -107,6 +109,12 @@ class SteppedEngine(Engine):
         seat = partial(self._players, weights)
         return self._play(seat, self._capacity, rows, episodes, seed, acting)
 
+    def train(
+        self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        seat = partial(self._players, weights, rough=self.rough)
+        return self._play(seat, self._capacity, rows, episodes, seed, acting)
+
     def skim(
         self, teams: Tensor | Cloud, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
     ) -> Outcomes:
@@ -130,9 +138,11 @@ class SteppedEngine(Engine):
     ) -> Outcomes:
         """`seat` gives the players of some rows."""
         batch = self._fastest_batch if acting.deterministic else self._batch
+        on_card = self.environment.compiled and self.device.type != "cpu"
+        run = self._run_without_waiting if on_card else self._run
         chunks = _chunks(len(rows), capacity)
         return Outcomes.join(
-            [self._run(batch, seat(rows[own]), episodes[own], seed, acting) for own in chunks]
+            [run(batch, seat(rows[own]), episodes[own], seed, acting) for own in chunks]
         )
 
     def examine(
@@ -151,7 +161,7 @@ class SteppedEngine(Engine):
         tape, parts = self._blank_trajectories(len(episodes)), []
         for chunk in _chunks(len(episodes), self._capacity):
             ids, recorder = episodes[chunk], Recorder(tape, chunk.start)
-            players = self._players(weights[None], ids * 0)
+            players = self._players(weights[None], ids * 0, self.rough)
             parts.append(self._run(self._batch, players, ids, seed, acting, recorder))
         return Outcomes.join(parts), tape
 
@@ -162,11 +172,12 @@ class SteppedEngine(Engine):
         """The most episodes to play at once, if each needs this many numbers of its own."""
         return int(min(max(1, WEIGHTS_PER_CHUNK // numbers), self.environment.widest_batch))
 
-    def _players(self, weights: Tensor, rows: Tensor) -> Players:
+    def _players(self, weights: Tensor, rows: Tensor, rough: bool = False) -> Players:
         # Built-in networks broadcast one team's weights over its episodes.
         single = len(weights) == 1 and self.team.built_in
-        parameters = self.team.split((weights[0] if single else weights[rows]).double())
-        return Players(parameters, not single, torch.float64)
+        dtype = torch.float32 if rough else torch.float64
+        parameters = self.team.split((weights[0] if single else weights[rows]).to(dtype))
+        return Players(parameters, not single, dtype)
 
     def _draws(self, episodes: Tensor, seed: int, step: int) -> Tensor:
         draws = torch.empty(
@@ -176,20 +187,15 @@ class SteppedEngine(Engine):
         return draws
 
     def propose(
-        self, agent: int, acting: Acting, scores: Tensor, mask: Tensor | None, draws: Tensor | None
-    ) -> Tensor:
-        """One agent's actions, from its scores."""
-        return acting.propose(self.team.agents[agent], scores, mask, draws)
-
-    def _act(
         self,
         batch: EpisodeBatch,
+        episodes: Tensor,
         players: Players,
         memory: list[Memory],
         acting: Acting,
         draws: Tensor | None,
     ) -> list[Tensor]:
-        """Each agent's proposed actions. It updates `memory`."""
+        """Each agent's actions in the live episodes. It updates `memory`."""
         proposed = []
         for agent, scorer in enumerate(self._scorers):
             seen = batch.observations[:, agent : agent + 1].to(players.dtype)
@@ -197,8 +203,40 @@ class SteppedEngine(Engine):
             memory[agent] = None if held is None else settle(held)
             mask = None if batch.masks is None else batch.masks[:, agent]
             own = None if draws is None else draws[:, self._columns[agent]]
-            proposed.append(self.propose(agent, acting, scores[:, 0], mask, own))
+            proposed.append(acting.propose(self.team.agents[agent], scores[:, 0], mask, own))
         return proposed
+
+    def _step(
+        self,
+        batch: EpisodeBatch,
+        episodes: Tensor,
+        players: Players,
+        memory: list[Memory],
+        acting: Acting,
+        draws: Tensor | None,
+    ) -> list[Tensor]:
+        """Play what `propose` gives."""
+        proposed = self.propose(batch, episodes, players, memory, acting, draws)
+        actions = list(map(clip, self.team.agents, proposed))
+        batch.step(actions[0] if len(actions) == 1 else torch.cat(actions, dim=-1))
+        return proposed
+
+    @torch.no_grad()
+    def _run_without_waiting(
+        self, batch: EpisodeBatch, players: Players, episodes: Tensor, seed: int, acting: Acting
+    ) -> Outcomes:
+        """A compiled game leaves an ended episode as it is, so no row has to be dropped."""
+        memory: list[Memory] = [None] * len(self.team.agents)
+        batch.shows_endings, simulated = False, torch.zeros_like(episodes)
+        batch.reset(seed, episodes)
+        for step in range(self.environment.max_steps):
+            if step % STEPS_BETWEEN_WAITS == 0 and step and batch.endings.all():
+                break
+            simulated += batch.endings == RUNNING
+            draws = None if acting.deterministic else self._draws(episodes, seed, step)
+            self._step(batch, episodes, players, memory, acting, draws)
+        returns, earnings = batch.totals.T.contiguous() / REWARD_UNITS
+        return Outcomes(returns, earnings, batch.steps, simulated, batch.endings, batch.states)
 
     @torch.no_grad()
     def _run(
@@ -225,9 +263,7 @@ class SteppedEngine(Engine):
                 recorder.see(batch, live, step)
             while True:
                 draws = None if acting.deterministic else self._draws(episodes, seed, step)
-                proposed = self._act(batch, players, memory, acting, draws)
-                actions = list(map(clip, team.agents, proposed))
-                batch.step(actions[0] if len(actions) == 1 else torch.cat(actions, dim=-1))
+                proposed = self._step(batch, episodes, players, memory, acting, draws)
                 step += 1
                 if self.pulse:
                     self.pulse(len(live) / self.environment.max_steps, len(live))

@@ -8,6 +8,7 @@ from evomarl.envs import Environment
 from evomarl.errors import SettingError
 from evomarl.policies import GREEDY, Acting, Network, make_team
 from evomarl.policies.assembly import decided
+from evomarl.runs.glimpse import glimpse
 from evomarl.runs.setup import RunSettings
 from evomarl.settings import split_target
 
@@ -15,6 +16,9 @@ from evomarl.settings import split_target
 AUTO_LENIENCY = 0.5
 #: Penalties always count for this much, so that they still break ties.
 LEAST_BLAME = 0.01
+#: Pay that comes this often between penalties rewards progress. If going back were then forgiven,
+#: a team would learn to go back and forth.
+DENSE_PAY = 0.15
 
 
 def is_helped(settings: RunSettings, environment: Environment) -> bool:
@@ -66,7 +70,9 @@ def choose_blame(
         # A saved team has found what pays already, and in some games nothing does.
         pays = environment.return_range is None or environment.return_range[1] > 0
         suits = recipe.takes_leniency and pays and settings.init is None
-        share = AUTO_LENIENCY if suits and is_helped(settings, environment) else 0
+        suits = suits and is_helped(settings, environment)
+        suits = suits and glimpse(environment).paid_after_penalties < DENSE_PAY
+        share = AUTO_LENIENCY if suits else 0
     if share and not recipe.takes_leniency:
         raise SettingError("leniency would have no effect: this algorithm goes by true returns")
     return (lambda: min(max(progress() / share, LEAST_BLAME), 1.0)) if share else None

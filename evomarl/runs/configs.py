@@ -3,6 +3,7 @@
 import difflib
 import functools
 import json
+import os
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,10 @@ from typing import Any
 
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.utils import create_config_search_path
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigSource
@@ -137,23 +141,49 @@ def implied_presets(overrides: Sequence[str]) -> list[str]:
     ]
 
 
-def compose_with_folder(overrides: Sequence[str]) -> tuple[Config, Path]:
-    """The config for command-line overrides, and a fresh folder name for its run."""
+def parse(overrides: Sequence[str], loader: Any = None) -> list[Override]:
     with one_line_errors():
-        config = _loader().load_configuration(
+        return OverridesParser.create(loader or _loader()).parse_overrides(list(overrides))
+
+
+def expand(overrides: Sequence[str], loader: Any = None) -> list[list[str]]:
+    """The jobs of a sweep, in Hydra's order."""
+    with one_line_errors():
+        return BasicSweeper.split_arguments(parse(overrides, loader), None)[0]
+
+
+def load(overrides: Sequence[str]) -> DictConfig:
+    """With Hydra's own settings, and with those that must be set still missing."""
+    with one_line_errors():
+        return _loader().load_configuration(
             "config", [*implied_presets(overrides), *overrides], RunMode.RUN, from_shell=False
         )
-        require_unshadowed(config.hydra)
+
+
+def compose_with_folder(overrides: Sequence[str]) -> tuple[Config, Path]:
+    """The config for command-line overrides, and a fresh folder name for its run."""
+    config = load(overrides)
+    require_unshadowed(config.hydra)
+    with one_line_errors():
         return plain(config), Path(config.hydra.run.dir)
+
+
+def searching(config_dir: str | os.PathLike[str] | None) -> list[str]:
+    """The overrides that do what Hydra's `--config-dir` does."""
+    if config_dir is None:
+        return []
+    if not Path(config_dir).is_dir():
+        raise SettingError(f"config_dir={config_dir}: there is no such folder")
+    return [f"hydra.searchpath={literal([f'file://{Path(config_dir).absolute()}'])}"]
 
 
 def compose(overrides: Sequence[str]) -> Config:
     return compose_with_folder(overrides)[0]
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_literal, value))}]"
+        return f"[{','.join(map(literal, value))}]"
     if isinstance(value, str | Path):
         return (
             "'"
@@ -186,7 +216,7 @@ def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> list[str]:
             overrides.append(f"{name}={value}")
         else:
             # A misspelt name in a group is still refused, by the group's own checks.
-            overrides.append(f"{'++' if '.' in name else ''}{name}={_literal(value)}")
+            overrides.append(f"{'++' if '.' in name else ''}{name}={literal(value)}")
     return overrides
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from evomarl.algorithm import Context
-from evomarl.errors import MismatchError, RulesError, TrainingError
+from evomarl.errors import MismatchError, RulesError, SettingError, TrainingError
 from evomarl.kernels import machine
 from evomarl.rollout import Arena, Incumbent, Meter
 from evomarl.runs import assistance, setup, signals
@@ -56,6 +56,8 @@ class Experiment:
         self._cores = stack.enter_context(machine.SharedCores(settings.threads))
         self.environment = setup.make_environment(config["env"])
         recipe = setup.make_recipe(config["algo"])
+        if reason := recipe.unsuited(self.environment):
+            raise SettingError(f"{reason}; use mappo, es or de on this env")
         if not (self.environment.compiled or recipe.reads_global_state):
             self.environment = dataclasses.replace(self.environment, global_inputs=0)
         self.clock = TrainingClock()
@@ -107,7 +109,9 @@ class Experiment:
     def _champion(self) -> tuple[Tensor, float | None]:
         """The best team that training has found, and its exact return if that is known."""
         weights, value = self.incumbent.weights, self.incumbent.value
-        if (best := self.algorithm.best()) and (weights is None or best[1] >= value):
+        if (best := self.algorithm.best()) and self.arena.engine.rough:
+            best = best[0], self.referee.curve_score(best[0]).mean
+        if best and (weights is None or best[1] >= value):
             weights, value = best
         if weights is None:
             raise TrainingError("the team's weights are no longer finite")

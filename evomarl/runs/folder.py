@@ -142,9 +142,6 @@ class RunFolder:
     def write(self, files: Mapping[str, bytes | memoryview], dropping: Path | None = None) -> None:
         write_together({self.path / name: content for name, content in files.items()}, dropping)
 
-    def write_config(self, config: Config) -> None:
-        self.write({CONFIG: config_bytes(config)})
-
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         self.write({name: json.dumps({"format": FORMAT, **content}, indent=2).encode() + b"\n"})
 

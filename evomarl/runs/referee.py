@@ -123,7 +123,9 @@ class Referee:
         count = HOSTED_REPLAYS if hosted else COMPILED_REPLAYS
         if not (hosted and self._alike):
             count = min(count, self.curve_episodes)
-        return play_team(self._replayer, weights, count, self._curve_seed)[0]
+        episodes, replayer = torch.arange(count), self._replayer
+        team, acting = weights[None].cpu(), replayer.team.acting
+        return replayer.play(team, episodes * 0, episodes, self._curve_seed, acting)
 
     def check(self, weights: Tensor, believed: float) -> None:
         """Raise unless independent play gives a team the return that training believes it has."""
@@ -155,7 +157,7 @@ class Referee:
         generator, memory = torch.Generator().manual_seed(0), None
 
         @torch.no_grad()
-        def player(observations: Tensor, masks: Tensor) -> Tensor:
+        def player(observations: Tensor, masks: Tensor | None) -> Tensor:
             nonlocal memory
             actions, memory = team(observations, memory, masks, generator)
             return actions

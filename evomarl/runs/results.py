@@ -12,7 +12,7 @@ Result = dict[str, Any]
 
 
 @functools.cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     libraries = {}
     for name in ("evomarl", "torch", "evotorch", "numba", "numpy"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
@@ -39,6 +39,6 @@ def describe_run(arena: Arena, status: str, reason: str, threads: int) -> Result
         "weights": arena.team.size,
         "acting": "greedy" if arena.team.acting.deterministic else "sample",
         "milestones": environment.milestones,
-        "versions": _versions(),
+        "versions": versions(),
         **twin,
     }

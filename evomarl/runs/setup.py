@@ -50,6 +50,7 @@ class RunSettings(Settings):
     seed: Annotated[Whole, Field(lt=2**63)]
     device: str
     engine: Literal["auto", "batched"]
+    precision: Literal["auto", "float32", "float64"] = "auto"
     threads: Count | None
     workers: Whole
     ray: Ray
@@ -145,7 +146,11 @@ def open_engine(
     engine: Engine = make(environment, team, device)
     stack.callback(engine.close)
     if settings.workers or settings.ray.address:
+        if settings.precision == "float32":
+            raise SettingError("precision=float32 would have no effect: workers play in float64")
         from evomarl.rollout.workers import spread
 
         return stack.enter_context(spread(engine, make, settings.workers, settings.ray.address))
+    on_card = device.type == "cuda"
+    engine.rough = on_card if settings.precision == "auto" else settings.precision == "float32"
     return engine

@@ -1,5 +1,6 @@
 """Turn signals into a request to stop, which the loop honours between steps."""
 
+import atexit
 import multiprocessing
 import os
 import signal
@@ -7,6 +8,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -103,9 +105,20 @@ def in_sweep_worker() -> bool:
     global _sweep_process
     if _sweep_process is None and multiprocessing.parent_process():
         _sweep_process = os.getppid()
+        atexit.register(_until_exit.close)
         _until_exit.enter_context(listening())
         _until_exit.enter_context(_handling([RELAY] if RELAY else [], _note))
     return _sweep_process is not None
+
+
+def stop_workers(workers: Iterable[BaseProcess], at_once: bool) -> None:
+    """Unless it is at once, each saves its run, and starts no other."""
+    for worker in workers:
+        with suppress(ProcessLookupError):
+            if RELAY and worker.pid and not at_once:
+                os.kill(worker.pid, RELAY)
+            else:
+                worker.kill()
 
 
 @contextmanager
@@ -115,12 +128,7 @@ def command() -> Iterator[None]:
 
     def relay(number: int, _: Any) -> None:
         workers = multiprocessing.active_children()
-        for worker in workers:
-            with suppress(ProcessLookupError):
-                if RELAY and worker.pid and not relayed:
-                    os.kill(worker.pid, RELAY)
-                else:
-                    worker.kill()
+        stop_workers(workers, at_once=bool(relayed))
         if relayed or not workers:
             raise KeyboardInterrupt
         relayed.append(number)

@@ -5,14 +5,18 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evomarl.errors import SettingError, StoredFileError
+from evomarl.errors import RulesError, SettingError, StoredFileError
 from evomarl.runs import folder as files
 from evomarl.runs import signals
 from evomarl.runs.configs import Config, compose, merged
 from evomarl.runs.folder import RunFolder
 from evomarl.runs.trust import require_trust
+from evomarl.settings import Count, Real, Repeats, Settings, checking
+
+if TYPE_CHECKING:
+    from evomarl.runs.watching import Watchers
 
 #: What `resume` may change. Anything else would make it another experiment.
 RESUMABLE = ("budget", "device", "threads", "workers", "ray", "checkpoint_seconds")
@@ -32,6 +36,19 @@ def needs_work(folder: RunFolder, changes: Mapping[str, Any]) -> bool:
     return bool(changed(config, changes)["budget"] != config["budget"])
 
 
+class Aims(Settings):
+    """What a study asks its report to show of a job."""
+
+    #: The return that counts as a success.
+    threshold: Real | None = None
+    #: Others' returns, by name.
+    published: dict[str, Real] = {}  # noqa: RUF012 (pydantic copies it)
+    #: Play the best seed's team this often in the package that the game is a port of.
+    real_episodes: Repeats | None = None
+    #: Give the return after each of these numbers of episodes too.
+    at: tuple[Count, ...] = ()
+
+
 class Job(NamedTuple):
     folder: RunFolder
     overrides: Sequence[str]
@@ -39,16 +56,25 @@ class Job(NamedTuple):
     planned: Config | None = None
     #: Whether that config comes from the user's command line, and not from a file.
     typed: bool = False
+    #: In a comparison, the digest of the code that it was planned for.
+    provenance: str | None = None
+    aims: Aims = Aims()
 
-    def run(self, changes: Mapping[str, Any], trust: bool) -> dict[str, Any] | str | None:
+    def run(
+        self, changes: Mapping[str, Any], trust: bool, watchers: "Watchers | None" = None
+    ) -> dict[str, Any] | str | None:
         """Start or resume it. Gives its result, or its error, or None if it was left alone."""
         in_worker = signals.in_sweep_worker()
         try:
             if signals.stop_request() or not needs_work(self.folder, changes):
                 return None
             from evomarl.runs.resuming import resume
+            from evomarl.runs.watching import NOBODY
 
-            result = resume(changed(self._config(trust), changes), self.folder, trust)
+            config = changed(self._config(trust), changes)
+            if self.provenance and not self.typed:
+                self._require_same_code(config)
+            result = resume(config, self.folder, trust, watchers or NOBODY)
         except Exception as error:  # One job's failure must not stop the others.
             self._note_failure(error)
             return f"{self.folder.path}: {error}"
@@ -59,13 +85,20 @@ class Job(NamedTuple):
     def _config(self, trust: bool) -> Config:
         from evomarl.runs.overrides import settle
 
-        if self.folder.has(files.CONFIG):
+        if self.folder.has(files.CONFIG) and not self.typed:
             config = self.folder.read_config()
             require_trust(config, self.folder.path, trust)
             return config
         config = self.planned or self._composed(trust)
         require_trust(config, self.folder.path, trust or self.typed)
         return settle({**config, "trust": trust}, self.overrides)
+
+    def _require_same_code(self, config: Config) -> None:
+        from evomarl.runs.provenance import of_rules, of_run
+        from evomarl.runs.setup import make_environment
+
+        if of_run(config, of_rules(make_environment(config["env"]))) != self.provenance:
+            raise RulesError("the game or the code has changed since; run the comparison again")
 
     def _composed(self, trust: bool) -> Config:
         for word in self.overrides:
@@ -92,14 +125,25 @@ def lies_within(name: str) -> bool:
 
 
 def write_plan(
-    folder: RunFolder,
-    jobs: Mapping[str, Sequence[str]],
-    configs: Mapping[str, Config] | None = None,
+    folder: RunFolder, jobs: Mapping[str, Job], notes: Sequence[str] | None = None
 ) -> None:
-    """Each job's overrides and config, by the path of its folder within the sweep's."""
+    """`jobs` are by the paths of their folders within the sweep's. A comparison has `notes`."""
+    plan: dict[str, Any] = {
+        "jobs": {name: job.overrides for name, job in jobs.items()},
+        "configs": {name: job.planned for name, job in jobs.items() if job.planned},
+    }
+    if notes is not None:
+        plan["notes"] = notes
+        plan["provenance"] = {name: job.provenance for name, job in jobs.items()}
+        plan["aims"] = {n: job.aims.model_dump(exclude_defaults=True) for n, job in jobs.items()}
     with files.writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
-    folder.write_json(files.SWEEP, {"jobs": jobs, "configs": configs or {}})
+    folder.write_json(files.SWEEP, plan)
+
+
+def read_notes(folder: RunFolder) -> list[str]:
+    """What a comparison left out, and what it spent on tuning."""
+    return folder.read_json(files.SWEEP).get("notes", []) if folder.has(files.SWEEP) else []
 
 
 def read_plan(folder: RunFolder) -> dict[str, Job]:
@@ -108,13 +152,21 @@ def read_plan(folder: RunFolder) -> dict[str, Job]:
         root = folder.path.resolve()
         return {os.path.relpath(run.path, root): Job(run, []) for run in files.find_runs([root])}
     plan = folder.read_json(files.SWEEP)
-    jobs, configs = plan.get("jobs"), plan.get("configs")
-    if not (isinstance(jobs, dict) and isinstance(configs, dict) and all(map(lies_within, jobs))):
+    provenance, aims = plan.get("provenance", {}), plan.get("aims", {})
+    parts = (plan.get("jobs"), plan.get("configs"), provenance, aims)
+    if not (all(isinstance(part, dict) for part in parts) and all(map(lies_within, plan["jobs"]))):
         raise StoredFileError(f"{folder.path / files.SWEEP} is damaged")
-    return {
-        name: Job(RunFolder(folder.path / name), overrides, configs.get(name))
-        for name, overrides in jobs.items()
-    }
+    with checking(str(folder.path / files.SWEEP)):
+        return {
+            name: Job(
+                RunFolder(folder.path / name),
+                overrides,
+                plan["configs"].get(name),
+                provenance=provenance.get(name),
+                aims=Aims.model_validate(aims.get(name, {})),
+            )
+            for name, overrides in plan["jobs"].items()
+        }
 
 
 def report_jobs(folder: RunFolder) -> int:

@@ -9,8 +9,6 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from evomarl.errors import StoredFileError
 from evomarl.names import is_nameless, package_of, passed
 from evomarl.runs.configs import built_in_targets
@@ -33,6 +31,8 @@ def _chooses_code(env: Mapping[str, Any]) -> bool:
 
 def _note_of(env: Mapping[str, Any]) -> Path:
     """The file that exists if this user has run this environment, from this same place on disk."""
+    import platformdirs  # A host that plays only compiled games may lack it.
+
     package, spec = package_of(str(env["id"])), None
     if package:
         with suppress(ValueError):  # A running script has no spec.

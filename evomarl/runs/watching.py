@@ -38,6 +38,5 @@ class Pulse:
         self._under_way["episodes"] += episodes
         self._under_way["env_steps"] += steps
         if time.monotonic() - self._told_at >= PULSE_SECONDS:
-            self._told_at, more = time.monotonic(), self._under_way
-            shares = ((meter.used(n) + more.get(n, 0)) / most for n, most in meter.limits.items())
-            self._tell(min(max(shares, default=0.0), 1.0))
+            self._told_at = time.monotonic()
+            self._tell(meter.fraction(meter.limits, **self._under_way))

@@ -42,6 +42,7 @@ CASES = [
     *(f"{PLAY} policy={policy} {TINY_NET}" for policy in POLICIES),
     *(f"algo={algo} {ALGORITHMS[algo]}" for algo in presets("algo") if algo != "evotorch"),
     f"{PLAY} env=checkers engine=batched",
+    f"{PLAY} env=checkers policy=lstm precision=float32",
     f"{PLAY} env=simple_reference env.continuous_actions=true engine=batched",
     f"{PLAY} env=lbf env.task=1s-5x5-6p-2f engine=batched",
     f"{PLAY} env=rware env.task=tiny-9ag engine=batched",

@@ -10,11 +10,15 @@ import ctypes
 import importlib
 import json
 import os
+import sys
 import types
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import torch
 
+from benchmarks.timing import medians, rate
 from evomarl.errors import SettingError
 from evomarl.kernels import cpu, kernel
 from evomarl.runs.experiment import Experiment
@@ -57,11 +61,11 @@ def build(body, rows, tensors, device):
         body, rows, convert(lambda t: t.detach().contiguous().numpy(), tensors), device
     )
 
-    def launch(count, tensors):
+    def launch(count, tensors, times):
         arguments = convert(cuda.view, tensors)
-        on_card(count, arguments)
+        on_card(count, arguments, times)
         layouts[body.__name__, id(on_card)].add(str(cuda.cuda.typing.typeof.typeof(arguments)))
-        return on_cpu(count, convert(lambda t: t.detach().contiguous().numpy(), tensors))
+        return on_cpu(count, convert(lambda t: t.detach().contiguous().numpy(), tensors), times)
 
     return launch
 
@@ -75,18 +79,54 @@ def train(overrides):
         experiment.arena.play(experiment.arena.team.pack()[None], one, one)  # As a curve does.
 
 
-if __name__ == "__main__":
-    torch.Tensor.__cuda_array_interface__ = property(as_if_on_a_card)
-    torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=0)
-    torch.cuda.device = CurrentCard
-    backend = types.ModuleType("idle driver")
-    backend.view, backend.scope, backend.build = lambda t: t, lambda _: cuda.scope(card), build
-    kernel.backend_for = lambda tensor: backend
+@contextlib.contextmanager
+def default_de(generation):
+    with contextlib.ExitStack() as stack:
+        settings = "env=checkers encoder=none device=cpu budget.episodes=1e12 algo.patience=1000000"
+        experiment = Experiment(config(settings), stack)
+        experiment.step()
+        experiment.algorithm._steps_count = generation
+        for _ in range(2):
+            experiment.step()
+        yield experiment
 
-    report = {}
+
+def packs_as_numba_does():
+    """What reaches the driver from our launch, and from numba-cuda's own of the same kernel."""
+    driving, seen = importlib.import_module("numba.cuda.dispatcher"), []
+
+    def note(stream, shape, function, *packed):
+        plain = [(type(each).__name__, getattr(each, "value", each)) for each in packed]
+        seen.append(repr([int(stream.handle), shape, id(function), plain]))
+
+    tensors = torch.ones(5, 3), torch.ones(3, 4).T, torch.arange(5)
+    with cuda.scope(card), mock.patch.object(driving, "launch", note):
+        arguments = (
+            5,
+            cuda.view(torch.ones(1, dtype=torch.bool)),
+            (*map(cuda.view, tensors), 0.5, True),
+        )
+        compiled, stream = cuda.cuda.jit(cuda.link(_scale, False)), cuda._current_stream(card)
+        compiled[7, cuda.BLOCK, stream](*arguments)
+        for _ in range(2):
+            cuda._starter(compiled)(7, stream, arguments, 1)
+    return seen
+
+
+def _scale(i, lane, into, source, rows, factor, wanted):
+    into[i, 0] = factor * source[rows[i] % 4, 0] if wanted else 0
+
+
+def check():
+    global card
+    report = {"packed": packs_as_numba_does()}
     train("env=predator_prey5x5 algo.popsize=6")
     train("algo=vdn policy=q_gru policy.hidden=[3] policy.cell_size=2 algo.warm_up=1")
     train(f"{custom('quiz')} algo=random algo.popsize=3")
+    with default_de(200) as experiment:
+        before = experiment.algorithm.steps_count, LAUNCHES[0]
+        experiment.step()
+        report["a burst"] = experiment.algorithm.steps_count - before[0], LAUNCHES[0] - before[1]
     report["signatures"] = [[name, len(seen)] for (name, _), seen in layouts.items()]
     report["on the first card"] = list(LAUNCHES)
 
@@ -98,4 +138,29 @@ if __name__ == "__main__":
         train(f"{custom('large_table')} algo=random algo.popsize=3")
     except SettingError as error:
         report["large table"] = str(error)
-    print(json.dumps(report))
+    return report
+
+
+def time():
+    """Generations a second, with bursts and without. Nothing runs on the CPU."""
+    backend.view, backend.build = cuda.view, cuda.build
+    with default_de(3000) as bursting, default_de(3000) as plain:
+        plain.algorithm._bursts = None
+
+        def step(experiment):
+            before = experiment.algorithm.steps_count
+            experiment.step()
+            return experiment.algorithm.steps_count - before
+
+        step(plain)
+        return medians(*(partial(rate, partial(step, each)) for each in (bursting, plain)))
+
+
+if __name__ == "__main__":
+    torch.Tensor.__cuda_array_interface__ = property(as_if_on_a_card)
+    torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=0)
+    torch.cuda.device = CurrentCard
+    backend = types.ModuleType("idle driver")
+    backend.view, backend.scope, backend.build = lambda t: t, lambda _: cuda.scope(card), build
+    kernel.backend_for = lambda tensor: backend
+    print(json.dumps({"check": check, "time": time}[sys.argv[1]]()))

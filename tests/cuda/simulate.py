@@ -18,6 +18,11 @@ if __name__ == "__main__":
     # The simulator's device memory is the host's, and each of its threads is a Python thread.
     cuda.view, cuda._current_stream, cuda.BLOCK, cuda.WARP = torch.Tensor.numpy, lambda _: 0, 8, 4
     cuda.scope = cpu.scope
+    cuda._starter = lambda kernel: (
+        lambda blocks, stream, arguments, times: [
+            kernel[blocks, cuda.BLOCK, stream](*arguments) for _ in range(times)
+        ]
+    )
     # No kernel has a barrier, and threads that take turns do not fight over the interpreter.
     start = BlockThread.start
     BlockThread.start = lambda thread: (start(thread), threading.Thread.join(thread))

@@ -1,6 +1,8 @@
 """With no card: the real kernels run in Numba's simulator, and compile to PTX for sm_90."""
 
+import contextlib
 import os
+import re
 import subprocess
 import sys
 import types
@@ -16,7 +18,10 @@ from evomarl.evolution import DifferentialEvolution
 from evomarl.kernels import cpu, cuda, kernel, machine
 from evomarl.kernels.linking import fingerprint
 from evomarl.learning import scan
+from evomarl.runs.experiment import Experiment
 from tests.cuda.cases import CASES, run_case
+from tests.cuda.pretend_card import pretend_card
+from tests.helpers import config
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 compiled = {}
@@ -36,6 +41,7 @@ def simulated(tmp_path_factory, pytestconfig):
     return torch.load(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_simulator_gives_the_cpus_results(simulated, case):
     torch.testing.assert_close(
@@ -57,8 +63,8 @@ def ptx(monkeypatch):
             )[0]
         seen[body.__name__] = compiled[key], arguments
 
-        def launch(count, arguments):
-            for item in range(count):
+        def launch(count, arguments, times):
+            for item in [*range(count)] * times:
                 body(item, 0, *arguments)
             return -1
 
@@ -72,6 +78,7 @@ def ptx(monkeypatch):
     return seen
 
 
+@pytest.mark.slow(but_first=1)
 @pytest.mark.parametrize("case", CASES)
 def test_kernels_compile_for_sm_90(ptx, case):
     run_case(case)
@@ -111,8 +118,6 @@ class Waits(TorchDispatchMode):
 
 @pytest.mark.parametrize("algo", ["de", "modde", "lshade"])
 def test_a_generation_never_waits_for_the_device(algo):
-    from tests.helpers import config
-
     settings = {
         k: v for k, v in config(f"algo={algo}")["algo"].items() if k not in ("name", "_target_")
     }
@@ -127,6 +132,40 @@ def test_a_generation_never_waits_for_the_device(algo):
         assert waits.count == 0
         search.best()
         assert waits.count > 0
+
+
+def waits_in_a_round(overrides):
+    with pretend_card(), contextlib.ExitStack() as stack:
+        settings = f"env=simple_spread budget.episodes=1e9 device=cuda {overrides}"
+        algorithm = Experiment(config(settings), stack).algorithm
+        for _ in range(2):
+            algorithm.step()
+        with Waits() as waits:
+            algorithm.step()
+    return waits.count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["es_mlp", "ppo_mlp"])
+def test_a_generation_of_es_never_waits_for_the_card(policy):
+    assert waits_in_a_round(f"algo=es algo.popsize=8 policy={policy}") == 0
+
+
+@pytest.mark.slow
+def test_ppo_waits_for_the_card_only_before_and_after_its_updates():
+    few, many = (
+        waits_in_a_round(f"algo=mappo algo.steps_per_round=200 algo.minibatches={count}")
+        for count in (1, 8)
+    )
+    assert few == many < 16
+
+
+def test_a_card_plays_its_networks_in_float32(ptx):
+    def wide_products(precision):
+        run_case(f"algo=random algo.popsize=3 policy=gru precision={precision}")
+        return len(re.findall(r"(fma|mul|div)\.\w*\.?f64", ptx["play_episode"][0]))
+
+    assert wide_products("float32") < 12 < wide_products("float64") / 4
 
 
 def test_cuda_without_a_card_or_the_extra_names_the_remedy(monkeypatch):

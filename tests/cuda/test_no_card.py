@@ -1,10 +1,6 @@
 """What the simulator and PTX cannot show: the real dispatcher and linker, and rules on devices."""
 
-import json
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +9,7 @@ import evomarl.evolution  # It must see the real torch.Generator.
 from evomarl.errors import SettingError
 from evomarl.kernels import machine
 from tests.cuda.cases import ALGORITHMS
+from tests.cuda.idle import on_idle_driver
 from tests.cuda.pretend_card import pretend_card
 from tests.helpers import config, custom, game_and_team
 
@@ -20,32 +17,35 @@ SMALL = "env.max_steps=6 evaluation.curve_episodes=3 evaluation.final_episodes=3
 
 
 @pytest.fixture(scope="module")
-def idle_driver(tmp_path_factory, pytestconfig):
-    folder = tmp_path_factory.mktemp("driver")
-    library, source = folder / "libcuda.so.1", Path(__file__).with_name("idle_driver.c")
-    subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, source], check=True)
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.cuda.on_idle_driver"],
-        env=os.environ | {"LD_LIBRARY_PATH": str(folder), "NUMBA_CUDA_DRIVER": str(library)},
-        cwd=pytestconfig.rootpath,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    return json.loads(done.stdout)
+def idle_driver():
+    return on_idle_driver("check")
 
 
+@pytest.mark.slow
 def test_kernels_link_and_launch_without_row_stack_each_with_one_signature(idle_driver):
     assert {"play_episode", "vary", "forward"} <= {name for name, _ in idle_driver["signatures"]}
     assert all(count == 1 for _, count in idle_driver["signatures"])
 
 
+@pytest.mark.slow
+def test_our_launch_gives_the_driver_what_numbas_own_does(idle_driver):
+    theirs, first, again = idle_driver["packed"]
+    assert first == again == theirs
+
+
+@pytest.mark.slow
+def test_a_burst_launches_once_for_each_generation(idle_driver):
+    generations, launches = idle_driver["a burst"]
+    assert launches == generations > 1
+
+
+@pytest.mark.slow
 def test_a_launch_goes_to_its_tensors_card_and_not_to_the_current_one(idle_driver):
     (first, second), later = idle_driver["on the first card"], idle_driver["then on the second"]
     assert first > 0 == second and later[0] == first and later[1] > 0
 
 
+@pytest.mark.slow
 def test_a_table_too_large_for_a_card_is_one_line(idle_driver):
     assert "use device=cpu" in idle_driver["large table"]
     with pretend_card(), pytest.raises(SettingError, match="tables take 72,000 bytes"):
@@ -58,6 +58,7 @@ def on_a_random_game():
     yield "algo=cmaes env=mountain_car noise=bernstein encoder=normalise encoder.episodes=3"
 
 
+@pytest.mark.slow(but_first=1)
 @pytest.mark.parametrize(
     "case",
     [
@@ -77,6 +78,7 @@ def test_a_run_resumes_and_warm_starts_within_a_cards_rules(train, command, case
     assert first["device"] == "cuda:0" and card.most_held > 0 and not card.faults
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "device"),
     [
@@ -116,6 +118,7 @@ def test_a_network_too_large_for_a_threads_scratch_space_takes_another_engine(tr
         assert train(f"{SMALL} {settings} device=cuda")["engine"] == "batched"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [

@@ -170,6 +170,8 @@ def _step_kernel(game: Game, skip_cycles: bool) -> Kernel:
         starting: bool,
         shows_endings: bool,
     ) -> None:
+        if endings[i] != RUNNING:
+            return
         # The rules work on a copy, so that a step which fails can be run again to name the fault.
         state, step = thread.local.array(size, state_type), steps[i]
         for k in range(size):

@@ -19,7 +19,7 @@ from evomarl.kernels.primitives import Function
 EPISODES, STEPS = 5, 100
 
 #: From a team's observations, [1, agents, inputs], and masks, to its row of actions, [1, width].
-Player = Callable[[Tensor, Tensor], Tensor]
+Player = Callable[[Tensor, Tensor | None], Tensor]
 
 
 class _State(np.ndarray):

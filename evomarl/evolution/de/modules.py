@@ -66,6 +66,13 @@ class Modules(Settings):
     def scheduled(self) -> bool:
         return self.weighted_F or self.jso_caps or self.final_popsize is not None
 
+    @property
+    def local(self) -> bool:
+        """Whether a member's next row depends only on the present rows of a few others."""
+        adapts = (self.adapt_F, self.adapt_CR) != ("none", "none")
+        pooled = self.ranked or self.archive != "none" or self.eigenvector or self.opposite_rate
+        return not (adapts or pooled or self.scheduled)
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.weighted_F and self.reference == "none":

@@ -14,13 +14,15 @@ from torch import Tensor
 from evomarl.algorithm import Schedule
 from evomarl.errors import SettingError
 from evomarl.evolution.de.archive import Archive
+from evomarl.evolution.de.burst import Bursts, can_burst
 from evomarl.evolution.de.control import Control, reference_weight
 from evomarl.evolution.de.held import clear_wins, hold_spread
 from evomarl.evolution.de.modules import Modules
 from evomarl.evolution.de.sampling import first_candidates, search_bounds
 from evomarl.evolution.de.selection import copy_rows, decide
+from evomarl.evolution.de.sizes import require_fitting_size
 from evomarl.evolution.de.variation import Variation
-from evomarl.evolution.plateau import Plateau
+from evomarl.evolution.plateau import LOOK_EVERY, Plateau
 from evomarl.evolution.searcher import (
     MOST_NOMINEES,
     Searcher,
@@ -29,7 +31,6 @@ from evomarl.evolution.searcher import (
 )
 from evomarl.evolution.step_size import first_sigma, narrowed
 from evomarl.kernels import Kernel
-from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.settings import checking, resolve_size
 
@@ -38,12 +39,14 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
     """DE on any single-objective Problem. `settings` are the fields of `Modules`.
 
     Population reduction and the jSO modules follow `schedule`, or else run over `horizon`
-    evaluations. `init` is a solution to put in the first population.
+    evaluations. `init` is a solution to put in the first population. With `bursts`, a step on a
+    deterministic compiled game may be several generations.
     """
 
     saved = ("_control", "_archive", "_fresh", "_plateau", "restarts", "evaluations")
 
     evaluations: int
+    _steps_count: int
     _members: Tensor
 
     def __init__(
@@ -52,13 +55,14 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         *,
         schedule: Schedule | None = None,
         init: Tensor | None = None,
+        bursts: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(problem)
         with checking("algo"):
             self.modules = modules = Modules(**settings)
         self._full_size = size = resolve_size(modules.popsize, problem.solution_length)
-        self._check_sizes()
+        require_fitting_size(modules, problem, size, self._noisy)
         if modules.scheduled and schedule is None and modules.horizon is None:
             raise SettingError("population reduction and the jSO modules need a horizon")
         horizon = resolve_size(modules.horizon or 2**62, problem.solution_length)
@@ -71,28 +75,17 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         self._resize(size)
         self._archive = Archive(self._members, self._archive_capacity())
         self._control = Control(modules, size, problem.device)
-        self._vary = Variation(modules, problem.dtype, modules.correction if bounded else "none")
+        fix = modules.correction if bounded else "none"
+        self._vary = Variation(modules, problem.dtype, fix)
+        self._bursts = (
+            Bursts(modules, fix, problem.arena, size)
+            if bursts and can_burst(modules, problem.arena)
+            else None
+        )
         self._decide, self._copy = Kernel(decide), Kernel(copy_rows, rows=True)
         self._fresh, self._plateau = True, Plateau()
         self.restarts = self.evaluations = 0
         SinglePopulationAlgorithmMixin.__init__(self)
-
-    def _check_sizes(self) -> None:
-        modules, problem, size = self.modules, self.problem, self._full_size
-        for name, value in (("popsize", size), ("final_popsize", modules.final_popsize or size)):
-            if not modules.donors < value <= size:
-                limits = f"at least {modules.donors + 1} for this DE variant, and at most popsize"
-                raise SettingError(f"algo.{name}={value}: should be {limits}")
-        # Members, trials, the archive, and the candidates of a start with their copy for scoring.
-        candidates = (1 + modules.oversampling) * (1 + modules.opposite_start)
-        rows = size * (2 + (modules.archive != "none") * modules.archive_rate + 3 * candidates)
-        if self._noisy and problem.device.type == "cuda":
-            rows += (
-                2 * size
-            )  # Parents play too, so the card's transposed copies are twice as large.
-        width = problem.solution_length
-        needed = rows * (width * problem.dtype.itemsize + 32) + modules.eigenvector * 32 * width**2
-        require_memory(needed, problem.device, f"algo.popsize={size} with {width} weights")
 
     def _resize(self, size: int) -> None:
         self._size, first_trial = size, self._full_size
@@ -124,14 +117,29 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
     def _step(self) -> None:
         if self._fresh:
             self._populate()
+            return
+        first, bursts = self._steps_count, self._bursts
+        span = bursts.span(first) if bursts else range(first, first + 1)
+        pool = self._pool.access_values(keep_evals=True)
+        if bursts and bursts.run(
+            span, pool, self._evals, self._control.own, self._bounds, self._seed
+        ):
+            self._steps_count = span[-1]
+            self.evaluations += len(span) * self._size
         else:
-            progress = self._schedule() if self.modules.scheduled else 0.0
-            rates = self._control.draw(lambda: self.rng, progress)
-            self._make_trials(rates, progress)
-            self._select(rates)
-            self._try_opposites()
-            self._shrink()
-            self._watch_for_stall()
+            for self._steps_count in span:
+                self._generation()
+                if bursts and self.problem.arena.meter.reached():
+                    break
+        self._watch_for_stall(self._steps_count - first + 1)
+
+    def _generation(self) -> None:
+        progress = self._schedule() if self.modules.scheduled else 0.0
+        rates = self._control.draw(lambda: self.rng, progress)
+        self._make_trials(rates, progress)
+        self._select(rates)
+        self._try_opposites()
+        self._shrink()
 
     def _favourites(self) -> Tensor:
         mean = self._members.mean(dim=0, keepdim=True)
@@ -234,9 +242,9 @@ class DifferentialEvolution(Searcher, SinglePopulationAlgorithmMixin):
         self._members.copy_(self._pool.access_values(keep_evals=True)[rows])
         self._evals.copy_(self._pool.access_evals()[rows])
 
-    def _watch_for_stall(self) -> None:
-        modules = self.modules
-        if not self._plateau.due(self._steps_count):
+    def _watch_for_stall(self, generations: int) -> None:
+        modules, every = self.modules, self._bursts.look_every if self._bursts else LOOK_EVERY
+        if not self._plateau.due(self._steps_count, generations, every):
             return
         reason = None
         # A noisy best score cannot show a plateau.

@@ -43,4 +43,6 @@ class DESettings(Modules, SearchSettings):
         if self.CR == "auto":
             settings["CR"] = HELD_CR if settings["spread"] and problem.noisy else EXACT_CR
         schedule = context.schedule(self.horizon)
-        return DifferentialEvolution(problem, schedule=schedule, init=context.init, **settings)
+        return DifferentialEvolution(
+            problem, schedule=schedule, init=context.init, bursts=True, **settings
+        )

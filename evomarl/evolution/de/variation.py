@@ -1,7 +1,6 @@
 """Make every trial in one pass: mutate, cross over and repair (Storn and Price 1997)."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from evomarl.evolution.de.corrections import correction
 from evomarl.evolution.de.modules import Correction, Modules
-from evomarl.kernels import Kernel, lane_count, thread
+from evomarl.kernels import Kernel, lane_count, thread, unsigned
 from evomarl.kernels.primitives import Array, Function, Scalar
 from evomarl.kernels.random import below, column_uniform, next_bits, start_stream, uniform32
 
@@ -71,9 +70,9 @@ def _run_length(rng: Array, rate: Scalar, width: int) -> Scalar:
     return 1 + np.int64(math.log(np.float32(1) - uniform32(rng)) / math.log(rate))
 
 
-def _variation_kernel(
+def variation_body(
     modules: Modules, real: type, mutate: bool, cross: bool, fix: Correction
-) -> Kernel:
+) -> Function:
     """Without `mutate`, the mutants are the rows that `trials` already holds."""
     pick, repair = _parent_picker(modules), correction(fix, real)
     pulled, second = modules.reference != "none", modules.differences == 2
@@ -108,7 +107,8 @@ def _variation_kernel(
         pull_scale = scale * real(pull)
         run = 1 if binomial else _run_length(rng, rate, width)
 
-        for j in range(lane, width, lane_count()):
+        for column in range(lane, width, lane_count()):
+            j = unsigned(column)
             if mutate:
                 value = base[j] + scale * (a[j] - b[j])
                 if pulled:
@@ -119,23 +119,26 @@ def _variation_kernel(
                 value = trial[j]
             if cross:
                 if binomial:
-                    taken = (column_uniform(cross_key, j) < rate) | (np.int32(j) == np.int32(first))
+                    taken = column_uniform(cross_key, column) < rate
+                    taken |= np.int32(column) == np.int32(first)
                 else:
-                    taken = (j - first if j >= first else j - first + width) < run
+                    taken = (column - first if column >= first else column - first + width) < run
                 parent = target[j]
                 value = value if taken else parent
-            trial[j] = repair(value, target[j], low[j], high[j], repair_key, j)
+            trial[j] = repair(value, target[j], low[j], high[j], repair_key, column)
 
-    return Kernel(vary, rows=True)
+    return vary
 
 
 class Variation:
     """Fills `trials` from `members`. `rates` is each member's F, then its CR: [2, members]."""
 
     def __init__(self, modules: Modules, dtype: torch.dtype, fix: Correction) -> None:
-        build = partial(
-            _variation_kernel, modules, np.float32 if dtype == torch.float32 else np.float64
-        )
+        real = np.float32 if dtype == torch.float32 else np.float64
+
+        def build(mutate: bool, cross: bool, repair: Correction) -> Kernel:
+            return Kernel(variation_body(modules, real, mutate, cross, repair), rows=True)
+
         if modules.eigenvector:
             self._stages = [
                 build(True, False, "none"),
