@@ -1,28 +1,23 @@
-PYTHON ?= python3
-# pinned is requirements-dev.txt, floors the oldest that pyproject.toml allows, newest the newest.
-VERSIONS ?= pinned
+PYTHON := python$(shell cat .python-version)
 BIN := .venv/bin
-READY := .venv/ready-$(VERSIONS)
-
-UNPINNED = $(shell sed -n 's/^\(.*\)==.*/"\1"/p' requirements-dev.txt)
-FLOORS = $(shell grep -o '"[a-z][][a-z0-9-]*>=[0-9.]*' pyproject.toml | sed 's/>=\(.*\)/==\1"/')
-PACKAGES_pinned = -r requirements-dev.txt
-PACKAGES_floors = $(UNPINNED) $(FLOORS)
-PACKAGES_newest = --upgrade $(UNPINNED)
+VENV := .venv/made-by-$(PYTHON)
+READY := .venv/ready
 
 .PHONY: setup run test-quick test test-slow test-cuda lint bench bench-outside bench-scale study reproduce
 
 setup: $(READY)
 
+$(VENV):
+	$(PYTHON) -m venv --clear .venv
+	touch $@
+
 # ma-gym pins a gym that no longer builds, and works with an older one, as VMAS does. JAX is only
 # the GPU benchmark's peer, and lives apart because EvoTorch would import it at every start. So do
 # rliable and Hydra's Optuna sweeper, which the tests check against, since they need older libraries.
-$(READY): pyproject.toml requirements-dev.txt
-	rm -f .venv/ready-*
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(or $(PACKAGES_$(VERSIONS)),$(error VERSIONS should be pinned, floors or newest)) -e .
+$(READY): pyproject.toml requirements-dev.txt $(VENV)
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
 	$(BIN)/pip install --quiet --no-deps ma-gym==0.0.13 gym==0.17.3 vmas==1.5.2
-	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/jax jax==0.10.2 jaxlib==0.10.2 ml_dtypes==0.7.0 opt_einsum==3.4.0
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/jax jax==0.12.2 jaxlib==0.12.2 ml_dtypes==0.7.0 opt_einsum==3.4.0
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/older rliable==1.2.0 arch==7.2.0 statsmodels==0.15.0 patsy==1.0.3 pandas==2.3.3 pytz hydra-optuna-sweeper==1.3.0 optuna==2.10.1 cmaes==0.13.1
 	touch $@
 
@@ -53,7 +48,7 @@ lint: setup
 
 # JaxMARL is only a peer, and brings some ninety packages of its own.
 .venv/peers: | $(READY)
-	$(BIN)/pip install --quiet --target $@ jaxmarl==0.2.0 jax==0.10.2 distrax==0.1.9 optax==0.2.9
+	$(BIN)/pip install --quiet --target $@ jaxmarl==0.2.0 jax==0.12.2 distrax==0.1.9 optax==0.2.9
 
 # BenchMARL would bring a torchvision of its own choosing, which it needs only for videos.
 .venv/learners: | $(READY)

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from evomarl import _evotorch_import  # noqa: F401
+
 if TYPE_CHECKING:
     from evomarl.api import (
         compare,

@@ -1,11 +1,9 @@
 """Sharing a machine: other processes, quotas, forks, and strangers' folders."""
 
 import os
-import re
 import subprocess
 import sys
 import time
-import tomllib
 from pathlib import Path
 
 import numba
@@ -134,9 +132,13 @@ def test_the_command_finds_a_module_that_a_setting_names(tmp_path):
     assert "finished" in subprocess.check_output([COMMAND, *words], cwd=tmp_path, text=True)
 
 
-def test_floors_are_not_below_the_releases_that_have_what_we_call(pytestconfig):
-    """`make test VERSIONS=floors` is the whole check. These two were once too low."""
-    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
-    floors = dict(re.match(r"([\w-]+)>=([\d.]+)", d).groups() for d in project["dependencies"])
-    for name, needed in (("filelock", (3, 14)), ("ray", (2, 57))):
-        assert tuple(map(int, floors.get(name, "0").split("."))) >= needed
+def test_a_script_may_import_evotorch_straight_after_evomarl():
+    script = """
+import sys, evomarl
+assert "torch" not in sys.modules
+from evotorch.algorithms import SNES
+assert "cma" not in sys.modules
+import cma, torch
+assert cma.fmin and not hasattr(torch.jit, "script")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

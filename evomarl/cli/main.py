@@ -1,5 +1,6 @@
 """The `evomarl` command: Hydra for runs and sweeps, and the sub-commands. Heavy imports wait."""
 
+import argparse
 import contextlib
 import gc
 import inspect
@@ -75,6 +76,8 @@ def _sweep_job(composed: DictConfig, runtime: HydraConf) -> float:
 
 def _train() -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then hands errors over, instead of printing them.
+    # argparse refuses a help text that is not a string, and Hydra 1.3 has one.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     # A config of the user's own may pick the presets itself.
     if not any(word.startswith(("--config", "-cn", "-cd", "-cp")) for word in sys.argv):
         first = next((i for i, word in enumerate(sys.argv) if i and "=" in word), len(sys.argv))

@@ -1,6 +1,5 @@
 """Evolution on EvoTorch: the multi-agent Problem, the searchers, and selection under noise."""
 
-from evomarl.evolution import _import_evotorch  # noqa: F401 (it must come first)
 from evomarl.evolution.de import DESettings, DifferentialEvolution
 from evomarl.evolution.problem import TeamProblem
 
