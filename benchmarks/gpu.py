@@ -32,6 +32,7 @@ LEARNING = (
 )
 DE = "algo=de assist=false noise=fixed noise.episodes=1 algo.F=0.7 algo.popsize={size}"
 SPREAD = "env=simple_spread policy=ppo_mlp policy.shared=true"
+CLOUDS = (SPREAD, "env=lbf policy=es_mlp policy.shared=false policy.hidden=[5,33] algo.rank=2")
 ES = f"{SPREAD} algo=es algo.heats=1 algo.growth=0 algo.popsize={{size}}"
 PPO = f"{SPREAD} algo=mappo algo.minibatches=4 algo.steps_per_round=1 algo.least_episodes={{size}}"
 
@@ -122,6 +123,8 @@ def check_all(device, rehearse):
     checks += [
         partial(gpu_checks.agree, *pair, device) for pair in pairs[: 2 if rehearse else None]
     ]
+    checks += [partial(gpu_checks.clouds_agree, settings, device) for settings in CLOUDS]
+    checks += [partial(gpu_checks.graphs_change_nothing, device)]
     checks += [partial(gpu_checks.bursts_change_nothing, device), gpu_checks.jax_plays_our_games]
     jobs = 1 if rehearse else min(MOST_CHECKERS, joblib.cpu_count())
     results = joblib.Parallel(jobs, batch_size=1)(joblib.delayed(check)() for check in checks)

@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+from unittest import mock
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 import evomarl
 from evomarl.evolution import DifferentialEvolution
+from evomarl.learning import passes
 from evomarl.runs.configs import compose
 from evomarl.runs.experiment import Experiment
 
@@ -40,6 +42,37 @@ def agree(env, policy, device):
     return f"{env}, {policy}", same and torch.allclose(
         given[0], there._trial_values.cpu(), atol=1e-5
     )
+
+
+def clouds_agree(settings, device):
+    """The card's low-rank play and its recording, against the CPU's play of the full weights."""
+    returns = []
+    with (
+        started(f"algo=es {settings}", "cpu") as here,
+        started(f"algo=es {settings}", device) as there,
+    ):
+        cloud, members = there.algorithm._cloud(100, 0.5), torch.arange(200, device=device)
+        rows, acting = cloud[members], here.arena.team.acting
+        for own, ours in (
+            (members, there.arena.engine.skim(cloud, members, members, 0, acting)),
+            (0 * members, there.arena.engine.record(rows[0], members, 0, acting)[0]),
+        ):
+            exact = here.arena.engine.play(rows.cpu(), own.cpu(), members.cpu(), 0, acting)
+            returns.append(torch.isclose(ours.returns.cpu(), exact.returns, atol=1e-3))
+    return f"a cloud, {settings}", all(same.double().mean() > 0.9 for same in returns)
+
+
+def graphs_change_nothing(device):
+    found = []
+    for most_rows in (passes.MOST_REPLAYED_ROWS, 0):
+        with (
+            mock.patch.object(passes, "MOST_REPLAYED_ROWS", most_rows),
+            started("algo=mappo env=lumberjacks budget.episodes=1e9", device) as run,
+        ):
+            for _ in range(6):
+                run.algorithm.step()
+            found.append(run.algorithm.weights)
+    return "CUDA graphs give the weights that plain launches do", torch.equal(*found)
 
 
 def bursts_change_nothing(device):

@@ -10,12 +10,18 @@ from evomarl.evolution.es import pair_gaps
 from evomarl.kernels import machine
 from evomarl.kernels.machine import CPU
 from evomarl.policies import Acting
+from evomarl.rollout.centred import CentredEngine
 from evomarl.rollout.stepped import SteppedEngine, is_wide
 from evomarl.rollout.tiled import TiledEngine
 from evomarl.runs.folder import RunFolder
 from tests.helpers import cloud_of, engine_for, game_and_team, play, saturated
 
 SAMPLING = Acting(softmax=True)
+DENSE = [
+    "env=traffic_junction10 policy=es_mlp policy.shared=true",
+    "env=traffic_junction10 policy=q_mlp policy.bias=false policy.hidden=[5,33]",
+    "env=custom env._target_=tests.samples.workshop policy=mlp",
+]
 
 
 @pytest.mark.parametrize("policy", ["policy=lstm", "policy._target_=examples.gated_policy.Gated"])
@@ -32,14 +38,7 @@ def test_members_are_mirrored_and_of_low_rank_and_the_gradient_sums_their_noise(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "env=traffic_junction10 policy=es_mlp policy.shared=true",
-        "env=traffic_junction10 policy=q_mlp policy.bias=false policy.hidden=[5,33]",
-        "env=custom env._target_=tests.samples.workshop policy=mlp",
-    ],
-)
+@pytest.mark.parametrize("overrides", DENSE)
 def test_tiles_play_a_cloud_as_its_rows_play_on_any_number_of_threads(overrides):
     tiled = engine_for(overrides)
     cloud, episodes = cloud_of(tiled.team, 40), torch.arange(150)
@@ -55,6 +54,25 @@ def test_tiles_play_a_cloud_as_its_rows_play_on_any_number_of_threads(overrides)
     )
     assert isinstance(tiled, TiledEngine) and len(exact.returns.unique()) > 5
     for ours in (results[0], tiled.skim(rows, members, episodes, 3, SAMPLING)):
+        assert torch.isclose(ours.returns, exact.returns, atol=1e-3).double().mean() > 0.98
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("overrides", DENSE)
+def test_a_cards_engine_plays_a_cloud_and_records_its_centre_as_torch_does(overrides):
+    game, team = game_and_team(overrides)
+    centred, stepped = CentredEngine(game, team, CPU), SteppedEngine(game, team, CPU)
+    centred.rough, cloud, episodes = True, cloud_of(team, 40), torch.arange(150)
+    members = torch.randint(80, (150,), generator=torch.Generator().manual_seed(0))
+    pairs = [
+        (
+            centred.skim(cloud, members, episodes, 3, SAMPLING),
+            stepped.play(cloud[torch.arange(80)], members, episodes, 3, SAMPLING),
+        ),
+        [engine.record(cloud.centre, episodes, 3, SAMPLING)[0] for engine in (centred, stepped)],
+    ]
+    for ours, exact in pairs:
+        assert len(exact.returns.unique()) > 5
         assert torch.isclose(ours.returns, exact.returns, atol=1e-3).double().mean() > 0.98
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evomarl.kernels.kernel import Kernel
+from evomarl.kernels.kernel import Kernel, runs_on_threads
 from evomarl.kernels.primitives import Array, lane_count, unsigned
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
-BLOCK = 4096
+#: The weights for one CPU thread, or for one warp, whose every read is a wait.
+BLOCK, CARD_BLOCK = 4096, 64
 
 
 def _adam_step(
@@ -28,10 +29,11 @@ def _adam_step(
     max_norm: float,
     size: float,
     epsilon: float,
+    span: int,
 ) -> None:
     clipping = np.float32(max_norm) / (norm[0] + np.float32(1e-6))
-    factor, first = np.float32(1) if clipping > np.float32(1) else clipping, block * BLOCK
-    for offset in range(lane, min(BLOCK, len(weights) - first), lane_count()):
+    factor, first = np.float32(1) if clipping > np.float32(1) else clipping, block * span
+    for offset in range(lane, min(span, len(weights) - first), lane_count()):
         k = unsigned(first + offset)
         slope = factor * gradient[k]
         mean[k] += np.float32(1 - BETA_1) * (slope - mean[k])
@@ -48,6 +50,7 @@ class Adam:
         self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
         self._flat = [tensor.detach().view(-1) for tensor in (weights, self._mean, self._square)]
         self._kernel, self._steps = Kernel(_adam_step, rows=True), 0
+        self._span = BLOCK if runs_on_threads(weights.device) else CARD_BLOCK
 
     def descend(self, loss: Tensor) -> None:
         self.apply(torch.autograd.grad(loss, self.weights)[0].reshape(-1))
@@ -57,13 +60,9 @@ class Adam:
         self._steps += 1
         correction = (1 - BETA_2**self._steps) ** 0.5
         size = self.learning_rate * correction / (1 - BETA_1**self._steps)
-        norm, blocks = (
-            torch.linalg.vector_norm(gradient, keepdim=True),
-            -(-gradient.numel() // BLOCK),
-        )
-        self._kernel(
-            blocks, *self._flat, gradient, norm, self._max_norm, size, EPSILON * correction
-        )
+        norm, span = torch.linalg.vector_norm(gradient, keepdim=True), self._span
+        amounts = self._max_norm, size, EPSILON * correction
+        self._kernel(-(-gradient.numel() // span), *self._flat, gradient, norm, *amounts, span)
 
     def state_dict(self) -> dict[str, Any]:
         return {

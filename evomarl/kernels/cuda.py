@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite import ir
 
 from evomarl.errors import SettingError
 from evomarl.kernels.linking import bind, calls_users_code, innermost_cause
-from evomarl.kernels.primitives import Function, lane_count, thread
+from evomarl.kernels.primitives import Function, lane_count, read_four, thread
 
 # numba-cuda 0.30 names this alias, which NumPy 2.5 removed, when it first compiles.
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
@@ -18,6 +19,9 @@ cuda: Any = importlib.import_module("numba.cuda")
 
 WARP = 32
 BLOCK = 128
+MOST_VIEWS = 4096
+
+_views: dict[tuple[Any, ...], Any] = {}
 
 # Small populations leave most of a card idle, and the user can do nothing about it.
 warnings.filterwarnings("ignore", message=".*Grid size .* will likely result in GPU under-util")
@@ -27,11 +31,32 @@ def _warp() -> int:
     return WARP
 
 
+@functools.cache
+def _one_read_of_four() -> Any:
+    """The compiler cannot know that the numbers are aligned, and would read them one by one."""
+    types = importlib.import_module("numba.cuda.types")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        numbers = context.make_array(signature.args[0])(context, builder, arguments[0])
+        first = builder.gep(numbers.data, [arguments[1]])
+        four = builder.load(
+            builder.bitcast(first, ir.VectorType(ir.FloatType(), 4).as_pointer()), align=16
+        )
+        each = [builder.extract_element(four, ir.IntType(32)(k)) for k in range(4)]
+        return context.make_tuple(builder, signature.return_type, each)
+
+    def typed(_: Any, numbers: Any, at: Any) -> Any:
+        return types.UniTuple(types.float32, 4)(numbers, types.int64), generate
+
+    return importlib.import_module("numba.cuda.extending").intrinsic(typed)
+
+
 def link(body: Function, rows: bool) -> Function:
     """The entry point `(count, failed, arguments)`, which gives each item a thread or a warp."""
     jit = cuda.jit(device=True)
     lanes, checked = WARP if rows else 1, calls_users_code(body)
-    swaps = {id(thread): cuda} | ({id(lane_count): jit(_warp)} if rows else {})
+    swaps = {id(thread): cuda, id(read_four): _one_read_of_four()}
+    swaps |= {id(lane_count): jit(_warp)} if rows else {}
     linked = jit(bind(body, swaps, jit))
 
     def entry(count: int, failed: Any, arguments: Any) -> None:
@@ -45,8 +70,17 @@ def link(body: Function, rows: bool) -> Function:
 
 
 def view(tensor: torch.Tensor) -> Any:
-    # Kernels run on the tensor's own stream, so they need not wait for it.
-    return cuda.as_cuda_array(tensor.detach(), sync=False)
+    """A view is only an address and a layout, and torch hands the same ones out again and again.
+
+    It does not keep its tensor alive. Kernels run on that tensor's stream, which makes it safe.
+    """
+    key = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+    if (known := _views.get(key)) is None:
+        if len(_views) >= MOST_VIEWS:
+            _views.clear()
+        interface = tensor.detach().__cuda_array_interface__
+        known = _views[key] = cuda.from_cuda_array_interface(interface, sync=False)
+    return known
 
 
 def scope(device: torch.device) -> Any:

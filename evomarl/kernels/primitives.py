@@ -33,3 +33,8 @@ unsigned = np.uint64
 def lane_count() -> int:
     """How many threads share one row in a `Kernel(..., rows=True)`: a warp on CUDA, else one."""
     return 1
+
+
+def read_four(numbers: Array, at: int) -> tuple[Scalar, Scalar, Scalar, Scalar]:
+    """Four neighbours in a float32 vector, which must start at a multiple of 16 bytes."""
+    return numbers[at], numbers[at + 1], numbers[at + 2], numbers[at + 3]

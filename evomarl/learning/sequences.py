@@ -9,8 +9,8 @@ from evomarl.kernels.kernel import runs_on_threads
 from evomarl.learning.backprop import DensePass, Rows
 from evomarl.learning.memory import MemoryRows
 from evomarl.learning.scan import Scan
-from evomarl.policies import Architecture, Team
-from evomarl.policies.network import Parameters, split_weights
+from evomarl.policies import Team
+from evomarl.policies.network import split_weights
 from evomarl.policies.tiles import can_tile
 
 
@@ -33,7 +33,7 @@ class SequenceScorer:
     """
 
     def __init__(self, team: Team, device: torch.device) -> None:
-        self._team, self._rows = team, (torch.empty(0), torch.empty(0))
+        self._team, self._rows = team.encoding_on(device), (torch.empty(0), torch.empty(0))
         self._layouts = [MemoryRows(team, agent) for agent in range(len(team.agents))]
         self.memory_size = max(layout.size for layout in self._layouts)
         self.can_store_memory = all(layout.fits for layout in self._layouts)
@@ -59,15 +59,18 @@ class SequenceScorer:
         if architecture is None:
             return self.agent_by_agent(weights, observations, memory, remembering)
         # Equal networks are stacked, so that each layer is one batched product for the whole team.
-        stacked = weights.view(-1, architecture.size).expand(shape[0], -1)
-        parameters = split_weights(stacked, architecture.shapes)
+        stacked = weights.view(-1, architecture.size)
         if not architecture.cell:
-            x = self._body(architecture, parameters, observations)
-            return architecture.head(parameters, x).view(*shape, -1)
+            # One network is one plain product. Only then does a card split its gradient's long sum.
+            x = self._inputs(observations)
+            x, stacked = (x.flatten(0, 1), stacked[0]) if len(stacked) == 1 else (x, stacked)
+            parameters = split_weights(stacked, architecture.shapes)
+            return architecture.feed(parameters, x).view(*shape, -1)
+        parameters = split_weights(stacked.expand(shape[0], -1), architecture.shapes)
         if self._dense:
             given = self._tiled(weights, observations)
         else:
-            x = self._body(architecture, parameters, observations)
+            x = architecture.body(parameters, self._inputs(observations))
             given = architecture.affine(parameters, "cell", x).view(*shape, -1)
         bias = parameters.get("recurrent_bias", given.new_zeros(shape[0], 1, given.shape[-1]))
         if memory is None:
@@ -89,11 +92,9 @@ class SequenceScorer:
         scores = _Dense.apply(weights, self._dense, Rows(seen, *self._rows))
         return scores.view(steps, sequences, agents, -1).permute(2, 0, 1, 3)
 
-    def _body(
-        self, architecture: Architecture, parameters: Parameters, observations: Tensor
-    ) -> Tensor:
+    def _inputs(self, observations: Tensor) -> Tensor:
         x = [self._team.encode(agent, own) for agent, own in enumerate(observations.flatten(1, 2))]
-        return architecture.body(parameters, torch.stack(x))
+        return torch.stack(x)
 
     def agent_by_agent(
         self,

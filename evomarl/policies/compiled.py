@@ -73,6 +73,23 @@ def _layer(architecture: Architecture, name: str, real: type) -> Layer:
     return Layer(width, real, begin, add, apply)
 
 
+def nothing(numbers: Array, weights: Array, at: int) -> None:
+    """Stands for a part that has no work."""
+
+
+def gathering(inputs: int, real: type) -> Layer:
+    """A first layer whose sums are just the inputs, for a network that needs them all at once."""
+
+    def begin(sums: Array, weights: Array, at: int) -> None:
+        for i in range(inputs):
+            sums[i] = 0
+
+    def add(sums: Array, weights: Array, at: int, index: int, value: float) -> None:
+        sums[unsigned(index)] += value
+
+    return Layer(inputs, real, begin, add, nothing)
+
+
 def _then(layer: Layer, rest: Function) -> Function:
     """Feed activations to `layer`, and its sums to the rest of the network."""
     width, real, apply = layer.width, layer.real, layer.apply
@@ -127,7 +144,7 @@ def _cell_stage(architecture: Architecture, real: type, feed: Function) -> Funct
     return stage
 
 
-def _head_stage(outputs: int, dueling: bool, real: type) -> Function:
+def head_stage(outputs: int, dueling: bool, real: type) -> Function:
     def stage(
         sums: Array, weights: Array, at: int, memory: Array, slot: int, scores: Array
     ) -> None:
@@ -149,7 +166,7 @@ def compile_network(architecture: Architecture, real: type) -> tuple[Layer, Func
     which starts at `memory[slot]`.
     """
     layer = _layer(architecture, "head", real)
-    rest = _head_stage(architecture.outputs, architecture.dueling, real)
+    rest = head_stage(architecture.outputs, architecture.dueling, real)
     activate = getattr(squashing(real), architecture.activation)
     if architecture.cell:
         rest = _cell_stage(architecture, real, _then(layer, rest))

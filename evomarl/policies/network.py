@@ -76,6 +76,8 @@ class Architecture(Settings):
             return x @ weight
         if x.ndim == weight.ndim == 3 and len(x) == len(weight):
             return torch.baddbmm(parameters[f"{layer}_bias"], x, weight)
+        if x.ndim == weight.ndim == 2:
+            return torch.addmm(parameters[f"{layer}_bias"][0], x, weight)
         return x @ weight + parameters[f"{layer}_bias"]
 
     def body(self, parameters: Parameters, x: Tensor) -> Tensor:

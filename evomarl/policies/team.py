@@ -1,5 +1,6 @@
 """A team of policies: one torch module, which packs into one row of weights."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -85,8 +86,8 @@ class Team(nn.Module):
         """Copy a row of weights into the networks."""
         if weights.shape != (self.size,):
             raise SettingError(f"the team takes {self.size} weights, not {tuple(weights.shape)}")
-        copy = torch.empty_like(self.pack()).copy_(weights)
-        nn.utils.vector_to_parameters(copy, self.networks.parameters())
+        own = torch.empty_like(self.pack()).copy_(weights)
+        nn.utils.vector_to_parameters(own, self.networks.parameters())
 
     def split(self, weights: Tensor) -> list[dict[str, Tensor]]:
         """Each agent's named parameters, as views of packed weights, [..., size]."""
@@ -121,6 +122,13 @@ class Team(nn.Module):
                 return None
             programs.append(program)
         return programs
+
+    def encoding_on(self, device: torch.device) -> "Team":
+        """The team with its encoders there. Sending them at each use would wait for a card."""
+        if device.type == "cpu":
+            return self
+        encoders = [copy.deepcopy(encoder).to(device) for encoder in self.encoders]
+        return Team(self.agents, list(self.networks), self.seats, encoders, self.acting)
 
     def network(self, agent: int) -> nn.Module:
         return self.networks[self.seats[agent].network]

@@ -7,7 +7,7 @@ import numpy as np
 
 from evomarl.kernels import thread, unsigned
 from evomarl.kernels.primitives import Array, Function
-from evomarl.policies.compiled import Layer, squashing
+from evomarl.policies.compiled import Layer, gathering, nothing, squashing
 from evomarl.policies.tracing import CONSTANTS, WEIGHTS, Load, Map, Operation, Product, Program, Sum
 
 #: A dot product keeps this many sums, which the compiler puts in vector registers.
@@ -105,14 +105,10 @@ def _product(product: Product) -> Function:
     return along_outputs if by_outputs else along_rows
 
 
-def _nothing(numbers: Array, weights: Array, at: int) -> None:
-    """For a module that only picks among its inputs."""
-
-
 def _in_turn(operations: Sequence[Operation], constants: Sequence[float]) -> Function:
     match operations:
-        case []:
-            return _nothing
+        case []:  # The module only picks among its inputs.
+            return nothing
         case [Load() as load]:
             return _load(load, constants)
         case [Map() as each]:
@@ -132,16 +128,9 @@ def _in_turn(operations: Sequence[Operation], constants: Sequence[float]) -> Fun
 
 
 def compile_program(program: Program) -> tuple[Layer, Function]:
-    """As `compile_network`, in float64. The first layer only gathers the inputs."""
+    """As `compile_network`, in float64."""
     inputs, operations, constants, scratch, scores_at, outputs = program
     run = _in_turn(operations, constants)
-
-    def begin(sums: Array, weights: Array, at: int) -> None:
-        for i in range(inputs):
-            sums[i] = 0
-
-    def add(sums: Array, weights: Array, at: int, index: int, value: float) -> None:
-        sums[unsigned(index)] += value
 
     def finish(
         sums: Array, weights: Array, at: int, memory: Array, slot: int, scores: Array
@@ -153,4 +142,4 @@ def compile_program(program: Program) -> tuple[Layer, Function]:
         for j in range(outputs):
             scores[j] = numbers[scores_at + j]
 
-    return Layer(inputs, np.float64, begin, add, _nothing), finish
+    return gathering(inputs, np.float64), finish

@@ -9,15 +9,17 @@ from torch import Tensor
 
 from evomarl.envs import Environment
 from evomarl.errors import SettingError
+from evomarl.kernels.kernel import runs_on_threads
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.policies import Acting, Team
 from evomarl.policies.cloud import Cloud
+from evomarl.rollout.centred import CentredEngine
 from evomarl.rollout.engine import Engine, Outcomes, Trajectories, or_worst, plays_alike
 from evomarl.rollout.fused import MOST_CARD_TABLES, FusedEngine, scratch_fits_a_card, table_bytes
 from evomarl.rollout.meter import PICKING_SHARE, Meter
 from evomarl.rollout.stepped import SteppedEngine
-from evomarl.rollout.tiled import TiledEngine, gains_from_tiles
+from evomarl.rollout.tiled import TiledEngine, is_dense
 
 #: Up to this many episodes at once, asking how much memory is free would only cost time.
 ALWAYS_FITS = 2**17
@@ -34,7 +36,8 @@ def make_engine(environment: Environment, team: Team, device: torch.device) -> E
             "use smaller types in them, or device=cpu"
         )
     if game and team.built_in and (not on_card or scratch_fits_a_card(game, team)):
-        return (TiledEngine if gains_from_tiles(team, device) else FusedEngine)(game, team, device)
+        for_dense = TiledEngine if runs_on_threads(device) else CentredEngine
+        return (for_dense if is_dense(team) else FusedEngine)(game, team, device)
     if game and not on_card and team.programs:
         return FusedEngine(game, team, device)
     return SteppedEngine(environment, team, device)

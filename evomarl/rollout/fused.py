@@ -27,6 +27,7 @@ from evomarl.kernels.linking import reachable
 from evomarl.kernels.primitives import Array, Function
 from evomarl.policies import Acting, Team
 from evomarl.policies.cloud import Cloud
+from evomarl.policies.quads import padded
 from evomarl.rollout.engine import Engine, Inlined, Outcomes, Trajectories, acting_key
 from evomarl.rollout.fused_team import Modes, make_actor
 from evomarl.rollout.stepped import SteppedEngine, is_wide
@@ -72,12 +73,18 @@ def make_writer(game: Game, driver: Driver) -> Function:
     return write_down
 
 
+def centre_start(team: Team) -> int:
+    """The weights that all episodes share are the encoders', and from here on any centre's."""
+    return padded(sum(len(encoder.weights) for encoder in team.encoders) + 1)
+
+
 def _episode_body(game: Game, team: Team, modes: Modes) -> Function:
     drawing, recording = modes.softmax or modes.explores, modes.recording
     driver = make_driver(game, skip_cycles=not (drawing or recording or team.has_memory))
     start, advance, skip = driver.start, driver.advance, driver.skip
     prepare, act, memory_size = make_actor(game, driver, team, modes)
     write_down, real = make_writer(game, driver), modes.real
+    centred, centre_at = modes.rank is not None, centre_start(team)
     agents, action_type = len(game.agents), action_dtype(game)
     action_count = sum(agent.action_width for agent in game.agents)
     state_size, state_type = game.state_size, game.state_dtype
@@ -110,7 +117,11 @@ def _episode_body(game: Game, team: Team, modes: Modes) -> Function:
         actions = thread.local.array(action_count, action_type)
         rewards = thread.local.array(agents, np.float64)
         totals = thread.local.array(TOTALS, np.float64)
-        brain, episode = (weights[rows[i]], frozen, memory), episodes[i]
+        if centred:
+            own = frozen[centre_at:], weights[rows[i] // 2], np.float32(1 - 2 * (rows[i] % 2))
+        else:
+            own = weights[rows[i]]
+        brain, episode = (own, frozen, memory), episodes[i]
         start(state, seed, episode)
         for k in range(memory_size):
             memory[k] = 0.0
@@ -160,7 +171,7 @@ class FusedEngine(Engine):
         self._state_dtype = state_dtype(game)
         frozen = [encoder.weights for encoder in team.encoders]
         self._frozen = torch.cat([*frozen, frozen[0].new_zeros(1)]).to(device)  # Never empty.
-        self._kernels: dict[tuple[bool, ...], Kernel] = {}
+        self._kernels: dict[tuple[Any, ...], Kernel] = {}
 
     def play(
         self, weights: Tensor, rows: Tensor, episodes: Tensor, seed: int, acting: Acting
@@ -239,11 +250,14 @@ class FusedEngine(Engine):
         acting: Acting,
         logs: dict[str, Tensor],
         rough: bool,
+        rank: int | None = None,
     ) -> Outcomes:
-        if weights.shape[1] != self.team.size:  # The kernel would read past the row.
+        """With a `rank`, `weights` are a cloud's factors."""
+        if rank is None and weights.shape[1] != self.team.size:  # The kernel would read past a row.
             raise SettingError(f"the team takes {self.team.size} weights, not {weights.shape[1]}")
         # One kernel serves a learner however far its exploration falls.
-        modes = acting.softmax, bool(logs or acting.epsilon or acting.sigma), bool(logs), rough
+        explores = bool(logs or acting.epsilon or acting.sigma)
+        modes = acting.softmax, explores, bool(logs), rough, rank
         if modes not in self._kernels:
             self._kernels[modes] = Kernel(_episode_body(self.environment, self.team, Modes(*modes)))
         frozen, sums, counts, states = self._make_room(rows.shape[0])

@@ -13,6 +13,7 @@ from evomarl.policies import Architecture, Team
 from evomarl.policies.acting import compile_acting
 from evomarl.policies.compiled import Layer, compile_network
 from evomarl.policies.encoder import Encoder
+from evomarl.policies.quads import compile_dense
 from evomarl.policies.traced import compile_program
 from evomarl.spaces import action_columns
 
@@ -129,7 +130,11 @@ def _crew_actor(
     """For neighbouring agents that differ only in their weights and their numbers."""
     first, count = crew.start, len(crew)
     space, seat, encoder = team.agents[first], team.seats[first], team.encoders[first]
-    if team.programs:
+    sizes = team.sizes
+    if modes.rank is not None:
+        (layer, finish), memory_size = compile_dense(team, seat.network, modes.rank), 0
+        sizes = [1] * len(sizes)  # Such a network is found by its number.
+    elif team.programs:
         (layer, finish), memory_size = compile_program(team.programs[seat.network]), 0
     else:
         architecture: Architecture = team.network(first).architecture  # type: ignore[assignment]
@@ -140,7 +145,7 @@ def _crew_actor(
 
     own_networks = int(team.seats[crew[-1]].network != seat.network)
     networks = count if own_networks else 1
-    weights_at, stride = sum(team.sizes[: seat.network]), own_networks * team.sizes[seat.network]
+    weights_at, stride = sum(sizes[: seat.network]), own_networks * sizes[seat.network]
     frozen_at = sum(len(other.weights) for other in team.encoders[:first])
     frozen_stride = len(encoder.weights)
     numbered, number_at = seat.numbers > 0, encoder.outputs + seat.number
@@ -225,6 +230,8 @@ class Modes(NamedTuple):
     explores: bool
     recording: bool
     rough: bool = False
+    #: If set, all episodes share one centre, and add noise of this rank to it.
+    rank: int | None = None
 
     @property
     def real(self) -> type:

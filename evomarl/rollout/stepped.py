@@ -88,7 +88,8 @@ class SteppedEngine(Engine):
         self, environment: Environment, team: Team, device: torch.device, skip_cycles: bool = True
     ) -> None:
         super().__init__(environment, team, device)
-        self._scorers = [_population_scorer(team, agent) for agent in range(len(team.agents))]
+        here = team.encoding_on(device)
+        self._scorers = [_population_scorer(here, agent) for agent in range(len(team.agents))]
         self._capacity = self._fitting(team.size)
         self._skip_cycles = skip_cycles
         self._batch = environment.open_batch(device)

@@ -12,7 +12,6 @@ from evomarl.envs import Game, emit
 from evomarl.envs.game import REWARD_UNITS, RUNNING
 from evomarl.envs.stepping.driver import TOTALS, action_dtype, make_driver
 from evomarl.kernels import Kernel, bind, thread, unsigned
-from evomarl.kernels.kernel import runs_on_threads
 from evomarl.kernels.primitives import Array, Function
 from evomarl.policies import Acting, Team, lanes
 from evomarl.policies.acting import compile_acting
@@ -35,9 +34,9 @@ from evomarl.spaces import AgentSpace, action_columns
 _NO_NOISE = torch.empty(0, 0, 0)
 
 
-def gains_from_tiles(team: Team, device: torch.device) -> bool:
+def is_dense(team: Team) -> bool:
     """Without a hidden layer, the fused kernel's sparse sums are faster."""
-    if not (can_tile(team) and runs_on_threads(device)):
+    if not can_tile(team):
         return False
     architectures: Any = (network.architecture for network in team.networks)
     return all(each.hidden and not each.cell for each in architectures)
