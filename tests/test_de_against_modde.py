@@ -1,11 +1,13 @@
 """The searcher beside the modde package, on BBOB functions, for the modules that it gets right."""
 
+import inspect
+
 import ioh
 import numpy as np
 import pytest
 import torch
 from evotorch import Problem
-from modde import ModularDE
+from modde import ModularDE, Parameters
 from scipy import stats
 
 from evomarl.evolution import DifferentialEvolution
@@ -23,6 +25,17 @@ VARIANTS = {
         {"mutation_base": "target", "mutation_reference": "best", "bound_correction": "hvb"},
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def known_settings(monkeypatch):
+    """modde looks for its settings in a class's namespace, where annotations no longer are."""
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    settings = [
+        inspect.Parameter(name, kind, default=vars(Parameters).get(name, empty))
+        for name in inspect.get_annotations(Parameters)
+    ]
+    monkeypatch.setattr(Parameters, "__signature__", inspect.Signature(settings))
 
 
 @pytest.fixture(autouse=True)

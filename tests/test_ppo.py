@@ -148,8 +148,10 @@ def test_it_learns_to_remember(train, policy):
 
 
 def test_it_learns_to_talk(train):
-    result = train("algo=mappo env=simple_speaker_listener budget.env_steps=1500000")
-    assert result["return"] > -22  # A listener that goes to the landmarks' middle gets about -31.
+    """A listener that goes to the landmarks' middle gets -31. Half the seeds settle at -23."""
+    settings = "algo=mappo env=simple_speaker_listener budget.env_steps=1500000"
+    returns = [train(settings, seed=seed)["return"] for seed in range(4)]
+    assert min(returns) > -25 and max(returns) > -17
 
 
 @pytest.mark.slow
