@@ -124,7 +124,6 @@ def check_all(device, rehearse):
         partial(gpu_checks.agree, *pair, device) for pair in pairs[: 2 if rehearse else None]
     ]
     checks += [partial(gpu_checks.clouds_agree, settings, device) for settings in CLOUDS]
-    checks += [partial(gpu_checks.graphs_change_nothing, device)]
     checks += [partial(gpu_checks.bursts_change_nothing, device), gpu_checks.jax_plays_our_games]
     jobs = 1 if rehearse else min(MOST_CHECKERS, joblib.cpu_count())
     results = joblib.Parallel(jobs, batch_size=1)(joblib.delayed(check)() for check in checks)

@@ -2,7 +2,6 @@
 
 import contextlib
 import tempfile
-from unittest import mock
 
 import numpy as np
 import torch
@@ -10,7 +9,6 @@ from torch.utils._pytree import tree_map_only
 
 import evomarl
 from evomarl.evolution import DifferentialEvolution
-from evomarl.learning import passes
 from evomarl.runs.configs import compose
 from evomarl.runs.experiment import Experiment
 
@@ -60,19 +58,6 @@ def clouds_agree(settings, device):
             exact = here.arena.engine.play(rows.cpu(), own.cpu(), members.cpu(), 0, acting)
             returns.append(torch.isclose(ours.returns.cpu(), exact.returns, atol=1e-3))
     return f"a cloud, {settings}", all(same.double().mean() > 0.9 for same in returns)
-
-
-def graphs_change_nothing(device):
-    found = []
-    for most_rows in (passes.MOST_REPLAYED_ROWS, 0):
-        with (
-            mock.patch.object(passes, "MOST_REPLAYED_ROWS", most_rows),
-            started("algo=mappo env=lumberjacks budget.episodes=1e9", device) as run,
-        ):
-            for _ in range(6):
-                run.algorithm.step()
-            found.append(run.algorithm.weights)
-    return "CUDA graphs give the weights that plain launches do", torch.equal(*found)
 
 
 def bursts_change_nothing(device):

@@ -55,7 +55,7 @@ def test_the_example_environments_are_learnt(tmp_path):
 @pytest.mark.slow
 def test_the_gpu_benchmark_rehearses(tmp_path):
     printed = python(tmp_path, "-m", "benchmarks.gpu", "--rehearse")
-    assert "FAILED" not in printed and printed.count("ok  ") == 11
+    assert "FAILED" not in printed and printed.count("ok  ") == 10
     assert "| `mappo` on spread, 64 x 64 | 656 | steps |" in printed
 
 

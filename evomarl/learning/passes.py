@@ -6,16 +6,12 @@ import torch
 from torch import Tensor
 
 from evomarl.kernels import Kernel
-from evomarl.kernels.graphs import Replayed
 from evomarl.kernels.kernel import runs_on_threads
 from evomarl.kernels.primitives import Function
 from evomarl.learning.backprop import DensePass, Rows
 from evomarl.learning.sequences import SequenceScorer
 from evomarl.policies import Team
 from evomarl.policies.tiles import can_tile
-
-#: A gradient over more rows than this keeps a card busy for longer than the host takes to ask.
-MOST_REPLAYED_ROWS = 2**16
 
 
 class Pass(Protocol):
@@ -56,29 +52,9 @@ class AutogradPass:
         return torch.autograd.grad(scores, weights, d_scores)[0]
 
 
-class ReplayedPass(AutogradPass):
-    """For built-in networks without memory on a card, where a small gradient is one graph."""
-
-    def __init__(self, team: Team, device: torch.device, loss: Function) -> None:
-        super().__init__(team, device, loss, 1)
-        self._replayed = Replayed(self._afresh)
-
-    def _afresh(
-        self, picks: Tensor, weights: Tensor, seen: Tensor, alive: Tensor, *facts: Tensor
-    ) -> Tensor:
-        return super().gradient(weights, Rows(seen, alive, picks), *facts)
-
-    def gradient(self, weights: Tensor, rows: Rows, *facts: Tensor) -> Tensor:
-        seen, alive, picks = rows
-        work = self._replayed if len(picks) <= MOST_REPLAYED_ROWS else self._afresh
-        return work(picks, weights, seen, alive, *facts)
-
-
 def open_pass(team: Team, device: torch.device, loss: Function, episode_rows: int = 1) -> Pass:
     if team.has_memory:
         return AutogradPass(team, device, loss, episode_rows)
     if can_tile(team) and runs_on_threads(device):
         return DensePass(team, loss)
-    if can_tile(team) and device.type == "cuda":
-        return ReplayedPass(team, device, loss)
     return AutogradPass(team, device, loss, 1)

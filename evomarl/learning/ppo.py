@@ -11,12 +11,11 @@ from evomarl.algorithm import AlgorithmSettings, Context, annealed
 from evomarl.errors import TrainingError
 from evomarl.kernels import Kernel
 from evomarl.kernels.adam import Adam
-from evomarl.kernels.graphs import Steady
 from evomarl.kernels.machine import require_memory
 from evomarl.kernels.random import derive_seed
 from evomarl.learning import surrogate
 from evomarl.learning.backprop import Rows
-from evomarl.learning.critic import Critic, Views, in_pieces
+from evomarl.learning.critic import Critic, in_pieces
 from evomarl.learning.discounts import Discount, choose_discount
 from evomarl.learning.passes import open_pass
 from evomarl.learning.surrogate import Choices
@@ -104,7 +103,7 @@ class PPO:
         self.critic = Critic(
             self.arena, settings.critic == "team", layers, settings.max_gradient_norm
         )
-        self._has_memory, self._steady = team.has_memory, Steady()
+        self._has_memory = team.has_memory
         self._discount = choose_discount(settings.discount, game.max_steps)
         self._rounds, self._rewarded = 0, False
         self._figures = dict.fromkeys(FIGURES, math.nan)
@@ -167,9 +166,6 @@ class PPO:
             constants=seen.new_tensor([settings.clip, settings.entropy * left, weight]),
             sums=seen.new_empty(len(steps), surrogate.SUMS),
         )
-        seen, standard_goals, *rest = self._steady(seen, standard_goals, *views, *choices)
-        views, choices = Views(*rest[:2]), Choices(*rest[2:])
-        alive = choices.alive
         for piece in [steps] if self._has_memory else in_pieces(steps):
             scores = self._actors.forward(self.weights, Rows(seen, alive, piece))
             self._note_log_odds(len(piece), scores, torch.empty_like(scores), piece, *choices)

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 
-from evomarl.kernels import cpu, graphs, kernel, machine
+from evomarl.kernels import cpu, kernel, machine
 
 CARD = torch.device("cuda", 0)
 MAY_INDEX_FROM_THE_HOST = ("index", "index_put_", "_index_put_impl_")
@@ -163,8 +163,6 @@ def pretend_card():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "backend_for", lambda tensor: backend if on_card(tensor) else cpu)
         patch.setattr(machine, "_why_no_cuda", lambda: None)
-        # Like a graph, this goes on using the tensors that it was first given.
-        patch.setattr(graphs, "capture", lambda work, device, shared: work)
         patch.setattr(torch, "Generator", Generator)
         patch.setattr(torch, "save", save_from_anywhere)
         answers = {"device_count": 1, "synchronize": None, "mem_get_info": (80e9, 80e9)}

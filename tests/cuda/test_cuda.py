@@ -18,6 +18,7 @@ from evomarl.evolution import DifferentialEvolution
 from evomarl.kernels import cpu, cuda, kernel, machine
 from evomarl.kernels.linking import fingerprint
 from evomarl.learning import scan
+from evomarl.rollout.fused import centre_start
 from evomarl.runs.experiment import Experiment
 from tests.cuda.cases import CASES, run_case
 from tests.cuda.pretend_card import pretend_card
@@ -94,6 +95,16 @@ def test_kernels_compile_for_sm_90(ptx, case):
 def test_neighbouring_threads_read_neighbouring_weights(ptx):
     run_case("algo.popsize=6")
     assert ptx["play_episode"][1][0].strides == (4, 4 * 6)
+
+
+@pytest.mark.slow
+def test_a_cloud_reads_its_centre_in_aligned_fours(ptx):
+    with contextlib.ExitStack() as stack:
+        run = Experiment(config("device=cpu algo=es env=lbf algo.popsize=4"), stack)
+        run.algorithm.step()
+    text, (_, shared, *_) = ptx["play_episode"]
+    assert re.search(r"ld\.global\S*\.v4\.[fb]32", text)
+    assert shared.dtype == "float32" and centre_start(run.arena.team) % 4 == 0
 
 
 class Waits(TorchDispatchMode):
